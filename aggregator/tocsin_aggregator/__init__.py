@@ -1,0 +1,1 @@
+"""Opens cohort sums and moves rounds on."""

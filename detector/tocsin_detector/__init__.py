@@ -1,0 +1,1 @@
+"""Flows, features, models, training and alerts."""

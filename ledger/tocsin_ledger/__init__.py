@@ -1,0 +1,1 @@
+"""The chain, IPFS, the rules, replay and audit."""

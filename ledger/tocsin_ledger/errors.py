@@ -1,0 +1,21 @@
+"""What can go wrong on the ledger. Bad data blames its sender; failed transport is retried."""
+
+
+class LedgerError(Exception):
+    """The message is one sentence, fit to show to an operator."""
+
+
+class Unreachable(LedgerError):
+    """The chain, IPFS or one blob did not answer in time. Trying again may work."""
+
+
+class BadBlob(LedgerError):
+    """A blob is oversized, malformed or not what its hash says. Trying again will not help."""
+
+
+class Refused(LedgerError):
+    """A contract refused a call."""
+
+    def __init__(self, error: str, sentence: str) -> None:
+        super().__init__(sentence)
+        self.error = error

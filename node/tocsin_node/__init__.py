@@ -1,0 +1,1 @@
+"""A site's duties in a round."""

@@ -1,0 +1,1 @@
+"""The `tocsin` command, the devnet and the demo."""

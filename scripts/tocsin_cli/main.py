@@ -1,0 +1,37 @@
+"""The `tocsin` command: gathers the commands and turns each known error into one sentence."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from tocsin_cli import commands
+from tocsin_cli.errors import CliError
+from tocsin_cli.output import printable
+from tocsin_detector.errors import DetectorError
+from tocsin_ledger.errors import LedgerError
+from tocsin_sealing.errors import SealingError
+
+app = typer.Typer(
+    help="Train one intrusion detector together, without sharing traffic.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(importlib.import_module(f"{commands.__name__}.{_module.name}").app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="tocsin")
+    except (CliError, DetectorError, LedgerError, SealingError) as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+
+
+def _fail(sentence: str) -> None:
+    print(f"tocsin: {printable(sentence)}", file=sys.stderr)
+    sys.exit(2)

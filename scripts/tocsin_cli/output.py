@@ -1,0 +1,27 @@
+"""How commands report: one JSON document with `--json`, otherwise text for people."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """A console that reads no markup, so that names from logs and members stay text."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def printable(text: str) -> str:
+    """Untrusted text with its control characters spelled out, safe for a terminal or a log line."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -1,0 +1,1 @@
+"""Packed threshold Paillier with proofs. No I/O."""
