@@ -3,3 +3,19 @@
 
 class SealingError(Exception):
     """The message is one sentence that names the cause."""
+
+
+class OutOfRange(SealingError):
+    """An opened sum is not one that honest sites could have produced."""
+
+
+class Malformed(SealingError):
+    """Bytes or numbers do not have the form, size or range that their format requires."""
+
+
+class InvalidProof(SealingError):
+    """A well-formed update or opening fails its proof."""
+
+
+class CannotOpen(SealingError):
+    """The decryption shares at hand hold no correct majority; more shares may still open the sum."""
