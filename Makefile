@@ -1,0 +1,3 @@
+.PHONY: contracts
+contracts:
+	.venv/bin/python -m tocsin_cli.solidity $(NAMES)

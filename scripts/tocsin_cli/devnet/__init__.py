@@ -1,0 +1,1 @@
+"""A development network: one chain and one private IPFS node."""

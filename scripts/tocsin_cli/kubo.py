@@ -1,0 +1,112 @@
+"""A Kubo node in a private swarm: it speaks only to holders of the swarm key, and dials only its peers."""
+
+import ipaddress
+import json
+import os
+import secrets
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tocsin_cli import toolchain
+from tocsin_cli.children import Child, Children, accepts, require_free_port
+from tocsin_cli.devnet.files import write_private
+from tocsin_cli.errors import CliError
+
+_SWARM_KEY_HEADER = "/key/swarm/psk/1.0.0/\n/base16/\n"
+
+# Everything with which Kubo would find, or be found by, the public network.
+_PRIVATE: dict[str, object] = {
+    "Addresses.Gateway": [],
+    "AutoConf.Enabled": False,
+    "AutoNAT.ServiceMode": "disabled",
+    "AutoTLS.Enabled": False,
+    "Bootstrap": [],
+    "DNS.Resolvers": {},
+    "Discovery.MDNS.Enabled": False,
+    "HTTPRetrieval.Enabled": False,
+    "Ipns.DelegatedPublishers": [],
+    "Plugins.Plugins.telemetry.Config.Mode": "off",
+    "Provide.Enabled": False,
+    "Routing.DelegatedRouters": [],
+    "Routing.Type": "none",
+    "Swarm.DisableNatPortMap": True,
+    "Swarm.EnableHolePunching": False,
+    "Swarm.RelayClient.Enabled": False,
+    "Swarm.RelayService.Enabled": False,
+    "Swarm.Transports.Network": dict.fromkeys(
+        ["QUIC", "Relay", "WebRTCDirect", "WebTransport", "Websocket"], False
+    ),
+    "Version.SwarmCheckEnabled": False,
+}
+
+
+def new_swarm_key() -> str:
+    return f"{_SWARM_KEY_HEADER}{secrets.token_hex(32)}\n"
+
+
+def multiaddr(host: str, port: int) -> str:
+    try:
+        return f"/ip{ipaddress.ip_address(host).version}/{host}/tcp/{port}"
+    except ValueError:
+        return f"/dns/{host}/tcp/{port}"
+
+
+@dataclass(frozen=True)
+class Kubo:
+    repository: Path
+    swarm_key: Path
+    api_port: int
+    swarm_port: int
+    listen: str = "127.0.0.1"
+    peers: Sequence[str] = ()
+
+    @property
+    def api(self) -> str:
+        """Kubo's RPC gives full control to any caller, so it is never on another address."""
+        return multiaddr("127.0.0.1", self.api_port)
+
+    def start(self, children: Children) -> Child:
+        require_free_port(self.api_port, "127.0.0.1", "the IPFS API")
+        require_free_port(self.swarm_port, self.listen, "the IPFS swarm")
+        self._configure()
+        return children.start("ipfs", [*toolchain.kubo(), "daemon"], env=self._environment(self.repository))
+
+    def ready(self) -> bool:
+        return accepts(self.api_port)
+
+    def _environment(self, repository: Path) -> dict[str, str]:
+        return {"IPFS_PATH": str(repository), "IPFS_TELEMETRY": "off", "LIBP2P_FORCE_PNET": "1"}
+
+    def _config(self) -> Any:
+        if not self.repository.exists():
+            draft = self.repository.with_name(f".{self.repository.name}.draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir(mode=0o700, parents=True)
+            done = subprocess.run(
+                [*toolchain.kubo(), "init", "--empty-repo"],
+                env=os.environ | self._environment(draft),
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            if done.returncode:
+                raise CliError(f"Kubo could not make {self.repository} ({done.stderr.strip()}).")
+            draft.rename(self.repository)
+        return json.loads((self.repository / "config").read_text())
+
+    def _configure(self) -> None:
+        config = self._config()
+        addresses = {"Addresses.API": self.api, "Addresses.Swarm": [multiaddr(self.listen, self.swarm_port)]}
+        for path, value in (_PRIVATE | addresses).items():
+            *parents, last = path.split(".")
+            section = config
+            for parent in parents:
+                section[parent] = section.get(parent) or {}
+                section = section[parent]
+            section[last] = value
+        write_private(self.repository / "config", json.dumps(config, indent=2))
+        write_private(self.repository / "swarm.key", self.swarm_key.read_text())
