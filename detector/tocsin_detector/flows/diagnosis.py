@@ -1,0 +1,39 @@
+"""Says why a file was not recognised."""
+
+from collections.abc import Sequence
+
+from tocsin_detector.flows.cells import key, keys
+from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.layout import header_names
+
+_MAGIC = {
+    (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text; save it as UTF-8",
+    (b"PK\x03\x04",): "is a zip archive or a spreadsheet's workbook; unpack it, or save it as CSV",
+    (b"\xd0\xcf\x11\xe0",): "is a spreadsheet's workbook; save it as CSV",
+    (b"\x0c\xa5", b"\xa5\x0c"): "is a binary nfdump file; export it with 'nfdump -r FILE -o csv'",
+    (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed, but not with gzip; unpack it first",
+}
+
+
+def explain_unreadable(start: bytes) -> str | None:
+    """What is wrong with a file that starts with these bytes and so cannot be lines of text."""
+    for prefixes, explanation in _MAGIC.items():
+        if start.startswith(prefixes):
+            return explanation
+    if b"\x00" in start[:64].lstrip(b"\x00"):
+        return "is binary data or UTF-16 text, not a flow log in UTF-8"
+    if b"\n" not in start and start.count(b"\r") > 1:
+        return "ends its lines with a carriage return alone; save it with Unix or Windows line endings"
+    return None
+
+
+def explain_unknown(lines: Sequence[str], formats: Sequence[Format]) -> str:
+    if lines[0].strip() == "{" or lines[0].lstrip().startswith("["):
+        return "is one JSON document; the JSON formats have one record a line"
+    names = keys(header_names(lines[0]))
+    nearest = max(formats, key=lambda known: len(names & keys(known.signature)) / len(known.signature))
+    missing = [name for name in nearest.signature if key(name) not in names]
+    if 0 < len(missing) <= len(nearest.signature) / 2:
+        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
+        return f"looks like {nearest.name}, but lacks {', '.join(missing[:5])}{more}"
+    return "is in no known flow format; a log needs its header, and any other table a column mapping"

@@ -1,0 +1,34 @@
+"""What the parser needs to know about a format."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from tocsin_detector.flows.cells import Cells, keys
+from tocsin_detector.flows.schema import Schema
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    schema: Schema
+    signature: Sequence[str]
+    """A header, or a JSON record, that has all of these names is of this format."""
+    convert: Callable[[Cells], pl.DataFrame]
+    """Gives one row for each row of cells."""
+    counts_packets: bool = False
+    """Whether `convert` adds a `packets` column to a table schema's."""
+    json_fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For JSON lines: the fields to read, each with its own fields if it is an object."""
+    headerless: Callable[[Sequence[str]], Sequence[str] | None] | None = None
+    """For files published without a header: the column names, if a row looks like one of theirs."""
+    optional_columns: tuple[str, ...] = ()
+    """Last columns that a row may leave out."""
+    footer: tuple[str, int] | None = None
+    """The first line of a footer, and how many lines follow it."""
+    one_way: bool = False
+    """Whether each direction of a flow is a record of its own."""
+
+    def matches(self, names: Sequence[str]) -> bool:
+        return keys(self.signature) <= keys(names)

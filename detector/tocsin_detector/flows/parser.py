@@ -1,0 +1,177 @@
+"""Parses a text log a few whole lines at a time, keeping what its headers said."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from tocsin_detector.flows.batch import Flows, Tally, concatenate, require_one_schema
+from tocsin_detector.flows.catalogue import DELIMITED
+from tocsin_detector.flows.cells import Cells
+from tocsin_detector.flows.conversion import convert
+from tocsin_detector.flows.diagnosis import explain_unknown
+from tocsin_detector.flows.errors import FlowError, UnknownFormatError
+from tocsin_detector.flows.families import BENIGN_WORDS, UNLABELLED_WORDS
+from tocsin_detector.flows.layout import Delimited, Layout, decode, recognise, zeek_fields
+from tocsin_detector.flows.settings import InputSettings
+
+MAX_LINES_BEFORE_HEADER = 50
+MAX_HEADER_CHARACTERS = 1 << 20
+# Each costs a pass of its own, so a log that is mostly these would take far longer than its size warrants.
+MAX_LAYOUT_CHANGES = 1000
+_MAX_REMEMBERED_LABELS = 1000
+
+
+class _State(BaseModel):
+    version: Literal[1] = 1
+    header: str | None = None
+    """The line from which the layout was recognised."""
+    lines: int = 0
+    footer_lines: int = 0
+
+
+class FlowParser:
+    """Reads one file. `name` is for messages; `state` is what `state()` gave, to go on from there."""
+
+    def __init__(self, name: str, state: str | None = None, settings: InputSettings | None = None) -> None:
+        self._name = name
+        self._settings = settings or InputSettings()
+        self._formats = DELIMITED
+        self._extra_fields: list[str] = []
+        try:
+            self._state = _State.model_validate_json(state or "{}")
+        except ValidationError:
+            raise FlowError(f"The saved position in {name} is damaged or from another version.") from None
+        header = self._state.header
+        self._layout = self._recognise(header) if header else None
+        self._tally = Tally()
+        self._unrecognised: list[str] = []
+        self._labels = {*BENIGN_WORDS, *UNLABELLED_WORDS}
+
+    def state(self) -> str:
+        """JSON that covers everything fed so far."""
+        return self._state.model_dump_json()
+
+    def feed(self, data: bytes, *, more: bool = False) -> Flows | None:
+        """The flows in some whole lines; None until the format is known.
+
+        With `more`, the caller promises another call soon, and nfdump records may be held back until
+        then to meet their other direction. `state()` does not cover those.
+        """
+        if data and not data.endswith(b"\n"):
+            raise ValueError("feed takes whole lines; give an unfinished last line to finish")
+        batches = [
+            self._convert(layout, rows, line)
+            for layout, rows, line in self._runs(data.removeprefix(codecs.BOM_UTF8))
+        ]
+        if self._layout is None:
+            return None
+        flows = concatenate(batches or [self._convert(self._layout, b"", 0)], self._name)
+        flows.tally.add(self._tally)
+        self._tally = Tally()
+        if len(self._labels) < _MAX_REMEMBERED_LABELS:
+            self._labels.update(label.lower() for label in flows.table["label"].drop_nulls().unique())
+        return flows
+
+    def finish(self, last_line: bytes = b"") -> Flows | None:
+        """Ends the file, given whatever follows its last newline. None if the file held nothing."""
+        known = set(self._labels)
+        flows = self.feed(last_line + b"\n" if last_line else b"")
+        if flows is None:
+            if self._unrecognised:
+                raise self._unknown()
+            return None
+        # A line cut inside its last field has the right number of fields, and 'BENI' would be an attack.
+        label = (flows.table["label"][-1] or "").lower() if last_line and flows.table.height else ""
+        cut = label not in known and decode(last_line).lower().endswith(label)
+        if cut and any(word.startswith(label) for word in known):
+            flows.tally.skip("the line is cut short inside its label", self._state.lines)
+            return replace(flows, table=flows.table.clear(), packets=flows.packets and 0)
+        return flows
+
+    def _runs(self, data: bytes) -> Iterator[tuple[Layout, bytes, int]]:
+        """Runs of lines that share a layout, each with its first line's number.
+
+        Headers and comments within a run are left in it as blank lines if they are many, to keep the count.
+        """
+        # With a newline in front, every line starts after one.
+        data = b"\n" + data
+        found: dict[bytes, int] = {}
+        position = 1
+        while position < len(data):
+            stop = position if self._state.footer_lines else self._next_marked_line(data, position, found)
+            if stop > position and self._layout:
+                rows = data[position:stop]
+                yield self._layout, rows, self._state.lines + 1
+                self._state.lines += rows.count(b"\n")
+            if stop == len(data):
+                return
+            position = data.index(b"\n", stop) + 1
+            self._state.lines += 1
+            before = self._layout
+            if self._is_record(decode(data[stop:position]).strip("\ufeff\r\n")) and self._layout:
+                if before is self._layout:
+                    yield self._layout, data[stop:position], self._state.lines
+                else:
+                    end = self._next_marked_line(data, position, found)
+                    rows = data[stop:end].removeprefix(codecs.BOM_UTF8)
+                    yield self._layout, rows, self._state.lines
+                    self._state.lines += rows.count(b"\n") - 1
+                    position = end
+
+    def _next_marked_line(self, data: bytes, position: int, found: dict[bytes, int]) -> int:
+        if self._layout is None:
+            return position
+        for marker in self._layout.markers:
+            if found.get(marker, -1) < position:
+                at = data.find(marker, position - 1)
+                found[marker] = len(data) if at < 0 else data.rfind(b"\n", 0, at + 1) + 1
+        return min(found[marker] for marker in self._layout.markers)
+
+    def _is_record(self, line: str) -> bool:
+        """Takes note of a line that may be a header, a comment or a footer."""
+        if self._state.footer_lines:
+            self._state.footer_lines -= 1
+            return False
+        footer = self._layout.format.footer if self._layout else None
+        if footer and line.startswith(footer[0]):
+            self._state.footer_lines = footer[1]
+            return False
+        if (layout := self._recognise(line)) is not None:
+            if self._layout:
+                require_one_schema(self._layout.format.schema, layout.format.schema, self._name)
+            if layout != self._layout:
+                self._layout, self._state.header = layout, line
+            return not (isinstance(layout, Delimited) and layout.has_header)
+        if line.lstrip('"').startswith(("#", "sep=")) or not line.strip(",;\t "):
+            return False
+        if self._layout is None:
+            self._tally.skip("the line comes before any header or record that is known", self._state.lines)
+            self._unrecognised.append(line[:MAX_HEADER_CHARACTERS])
+            if len(self._unrecognised) > MAX_LINES_BEFORE_HEADER:
+                raise self._unknown()
+        return True
+
+    def _recognise(self, line: str) -> Layout | None:
+        if len(line) > MAX_HEADER_CHARACTERS:
+            return None
+        if (layout := zeek_fields(line)) is None:
+            return recognise(line, self._formats, self._extra_fields)
+        if not layout.format.matches(layout.names):
+            error = UnknownFormatError if self._layout is None else FlowError
+            needed = ", ".join(layout.format.signature)
+            raise error(f"{self._name} holds a Zeek log that is not a conn log, which has {needed}.")
+        return layout
+
+    def _convert(self, layout: Layout, rows: bytes, first_line: int) -> Flows:
+        cells = Cells(
+            *layout.split(rows, first_line, self._tally),
+            decimal_comma=layout.decimal_comma,
+            timezone=self._settings.timezone,
+        )
+        return convert(cells, layout.format, self._settings, self._name)
+
+    def _unknown(self) -> UnknownFormatError:
+        return UnknownFormatError(f"{self._name} {explain_unknown(self._unrecognised, self._formats)}.")

@@ -1,0 +1,1 @@
+"""The formats that are read into the flow schema."""

@@ -1,0 +1,1 @@
+"""Benchmark tables, and the mapping for any other: each is a schema of its own."""
