@@ -1,0 +1,58 @@
+"""From flows to a network's inputs, by one path for training and detection.
+
+Every transform is fixed. None depends on the statistics of a site's data, which sites could not share.
+"""
+
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.features import flow, table
+from tocsin_detector.features.layout import Layout
+from tocsin_detector.flows import Flows, schema_named
+from tocsin_detector.flows.schema import FLOW, Schema
+from tocsin_detector.spec import ModelSpec
+
+
+def default_spec(schema: str = FLOW.name, architecture: str = "bilstm") -> ModelSpec:
+    return _spec(schema_named(schema), architecture, own=False)
+
+
+def spec_for(flows: Flows, architecture: str = "bilstm") -> ModelSpec:
+    """The default model for flows like these."""
+    try:
+        own = schema_named(flows.schema) != flows.definition
+    except DetectorError:
+        own = True
+    return _spec(flows.definition, architecture, own)
+
+
+def _spec(schema: Schema, architecture: str, own: bool) -> ModelSpec:
+    if schema.name == FLOW.name:
+        return ModelSpec(architecture=architecture)
+    return ModelSpec(
+        flow_schema=schema.name,
+        classes=schema.classes,
+        architecture=architecture,
+        window=1,
+        own_schema=schema if own else None,
+    )
+
+
+def schema_of(spec: ModelSpec) -> Schema:
+    if spec.own_schema is None:
+        return schema_named(spec.flow_schema)
+    # A spec travels as JSON, whose writers need not keep the order of an object's keys.
+    return spec.own_schema.model_copy(update={"groups": dict(sorted(spec.own_schema.groups.items()))})
+
+
+def layout_of(spec: ModelSpec) -> Layout:
+    return flow.LAYOUT if spec.flow_schema == FLOW.name else table.layout(schema_of(spec))
+
+
+def feature_names(spec: ModelSpec) -> tuple[str, ...]:
+    return layout_of(spec).names
+
+
+def check_schema(spec: ModelSpec, flows: Flows) -> None:
+    if flows.schema != spec.flow_schema:
+        raise DetectorError(
+            f"The model reads the {spec.flow_schema!r} schema, but these flows are {flows.schema!r}."
+        )

@@ -1,0 +1,153 @@
+"""Features of one flow in the shared schema, and of its place among its host's recent flows.
+
+Only what every sensor agrees on is used, and coarsely: sensors differ by a few bytes a packet, and
+nfdump's clock has whole seconds. A name is `aspect=value` or `aspect.part`; alerts explain by aspect.
+"""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tocsin_detector.features.layout import Layout
+from tocsin_detector.flows.schema import STATES, TRANSPORTS
+from tocsin_detector.weights import Floats
+
+RECENT = 12
+"""How many of a host's earlier flows each flow is compared with."""
+
+DIRECTIONS = ("transit", "outbound", "inbound", "internal", "multicast")
+
+_SERVICES = {
+    "dns": (53, 853),
+    "ntp": (123,),
+    "http": (80,),
+    "https": (443,),
+    "http_alt": (81, 8000, 8008, 8080, 8081, 8443, 8888),
+    "ssh": (22, 2222),
+    "telnet": (23, 2323),
+    "mail": (25, 110, 143, 465, 587, 993, 995),
+    "windows": (135, 139, 445, 3389),
+    "discovery": (67, 68, 137, 138, 546, 547, 1900, 3702, 5353, 5355),
+    "irc": (194, *range(6660, 6670), 6697),
+    "push": (1883, 5222, 5223, 5228, 8883),
+}
+_RANGES = {"system": 0, "registered": 1024, "ephemeral": 32768}
+_ICMP = {"echo": (0, 8, 128, 129), "error": (1, 3, 11), "neighbour": (130, 131, 133, 134, 135, 136, 143)}
+
+
+def _lookup(size: int, ranges: dict[str, int], named: dict[str, tuple[int, ...]]) -> NDArray[np.int16]:
+    """Each number's place among the ranges and then the names. The last entry, for "absent", is -1."""
+    places = np.full(size + 1, -1, np.int16)
+    for place, start in enumerate(ranges.values()):
+        places[start:size] = place
+    for place, numbers in enumerate(named.values(), len(ranges)):
+        places[list(numbers)] = place
+    return places
+
+
+_CHOICES: dict[str, tuple[tuple[str, ...], NDArray[np.int16] | None]] = {
+    "direction": (DIRECTIONS, None),
+    "transport": (TRANSPORTS, None),
+    "state": (STATES, None),
+    "dst_port": ((*_RANGES, *_SERVICES), _lookup(65536, _RANGES, _SERVICES)),
+    "src_port": (tuple(_RANGES), _lookup(65536, _RANGES, {})),
+    "icmp_type": (tuple(_ICMP), _lookup(256, {}, _ICMP)),
+}
+
+
+def _log(value: pl.Expr, scale: float) -> pl.Expr:
+    return value.cast(pl.Float32).clip(0, 1e12).log1p() / scale
+
+
+def _packet_size(side: str) -> pl.Expr:
+    size = pl.col(f"{side}bytes") / pl.col(f"{side}packets").clip(1)
+    return _log(size.clip(40, 1500) / 40 - 1, 2)
+
+
+_MEASURES = {
+    "src_port.same": pl.col("src_port") == pl.col("dst_port"),
+    "duration": _log(pl.col("duration"), 4),
+    "duration.unknown": pl.col("duration").is_null(),
+    "packets": _log(pl.col("packets") - 1, 4),
+    "packets.unsplit": pl.col("src_packets").is_null(),
+    "bytes": _log(pl.col("bytes") / 64, 4),
+    "src_packets": _log(pl.col("src_packets") - 1, 3),
+    "dst_packets": _log(pl.col("dst_packets"), 3),
+    "src_bytes": _log(pl.col("src_bytes") / 64, 4),
+    "dst_bytes": _log(pl.col("dst_bytes") / 64, 4),
+    "src_bytes.per_packet": _packet_size("src_"),
+    "dst_bytes.per_packet": _packet_size("dst_"),
+}
+_CONTEXT = (
+    "pace.gap",
+    "pace.span",
+    "pace.history",
+    "same_peer.last",
+    "same_peer.share",
+    "same_port.share",
+    "same_service.share",
+    "unanswered.share",
+)
+
+LAYOUT = Layout(
+    (
+        tuple(f"{aspect}={word}" for aspect, (words, _) in _CHOICES.items() for word in words),
+        tuple(_MEASURES),
+        _CONTEXT,
+    )
+)
+
+COLUMNS = (
+    *("time", "transport", "state", "src_port", "dst_port", "icmp_type", "duration"),
+    *("packets", "bytes", "src_packets", "dst_packets", "src_bytes", "dst_bytes"),
+)
+"""What `encode` reads of the flow schema, besides `direction` and `peer`."""
+
+
+def encode(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
+    """One row of features for each flow, then a row of zeros with which short windows are padded.
+
+    Each host's flows must be together and in order; `earlier` counts those before each one.
+    """
+    count = len(flows)
+    features = np.zeros((count + 1, LAYOUT.width), np.float32)
+    cells, row_starts = features.reshape(-1), np.arange(count) * LAYOUT.width
+    start = 0
+    for aspect, (words, lookup) in _CHOICES.items():
+        places = flows[aspect].to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        if lookup is not None:
+            places = lookup[np.where((places >= 0) & (places < len(lookup)), places, -1)]
+        cells[row_starts + (start + np.maximum(places, 0))] = places >= 0
+        start += len(words)
+    measures = flows.select(**{n: m.cast(pl.Float32).fill_nan(0).fill_null(0) for n, m in _MEASURES.items()})
+    features[:count, start : start + len(_MEASURES)] = measures.to_numpy()
+    features[:count, -len(_CONTEXT) :] = _context(flows, earlier).T
+    return features
+
+
+def _context(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
+    peer, port = flows["peer"].to_numpy(), flows["dst_port"].fill_null(-1).to_numpy()
+    unanswered = flows["state"].is_in(["attempt", "rejected", "one_way"]).fill_null(False).to_numpy()
+    time = flows["time"].fill_null(0).to_numpy()
+    depth = np.minimum(earlier, RECENT).astype(np.uint8)
+
+    counts = np.zeros((5, len(flows)), np.uint8)
+    for back in range(1, RECENT + 1):
+        known = depth[back:] >= back
+        same_peer = known & (peer[back:] == peer[:-back])
+        same_port = known & (port[back:] == port[:-back])
+        if back == 1:
+            counts[0, 1:] = same_peer * RECENT
+        counts[1, back:] += same_peer
+        counts[2, back:] += same_port
+        counts[3, back:] += same_peer & same_port
+        counts[4, back:] += known & unanswered[:-back]
+
+    rows = np.arange(len(flows))
+    context = np.empty((len(_CONTEXT), len(flows)), np.float32)
+    context[0] = np.abs(time - time[rows - np.minimum(depth, 1)]).clip(max=3600)
+    context[1] = (np.abs(time - time[rows - depth]) / np.maximum(depth, 1)).clip(max=3600)
+    context[:2] = np.log1p(context[:2]) / 4
+    context[2] = depth / RECENT
+    context[3:] = counts / np.float32(RECENT)
+    return context

@@ -1,0 +1,125 @@
+"""Turns batches of flows into windows, remembering each host's last flows from batch to batch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.features import flow, schema_of, table
+from tocsin_detector.flows.schema import FLOW
+from tocsin_detector.home import EVIDENCE_PAIRS, MULTICAST, PRIVATE, Addresses, HomeNetwork, widen
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.weights import Floats
+
+MOST_REMEMBERED = 200_000
+"""Flows of history over all hosts. Past it the hosts that have been quiet longest are forgotten."""
+
+_NO_HOST = 0
+
+
+@dataclass(frozen=True)
+class Windows:
+    """One window for each flow of a batch, in the batch's order."""
+
+    features: Floats
+    rows: NDArray[np.int64]
+    """(flows, window): the rows of `features` that make up each window, the judged flow last."""
+    hosts: NDArray[np.uint64]
+    """An opaque key of each flow's host, or 0 if the flow is judged alone."""
+    directions: NDArray[np.uint8]
+    """Places in `flow.DIRECTIONS`."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def inputs(self, which: slice | NDArray[np.int64] = slice(None)) -> Floats:
+        return self.features.take(self.rows[which], axis=0)
+
+
+class Windower:
+    """Within a batch flows are taken in order of time. Earlier batches count as earlier."""
+
+    def __init__(self, spec: ModelSpec, home: HomeNetwork | None = None) -> None:
+        self.spec = spec
+        self.home = home or PRIVATE
+        self.history: pl.DataFrame | None = None
+        self._inferring = home is None
+        self._unexplained = pl.DataFrame(schema={"src_addr": pl.String, "dst_addr": pl.String})
+
+    def feed(self, flows: pl.DataFrame) -> Windows:
+        schema = schema_of(self.spec)
+        is_flow = schema.name == FLOW.name
+        needed = (
+            (*flow.COLUMNS, "src_addr", "dst_addr") if is_flow else (*schema.numeric, *schema.categorical)
+        )
+        if missing := [column for column in needed if column not in flows.columns]:
+            raise DetectorError(f"The model's {schema.name!r} schema needs the column {missing[0]!r}.")
+        if is_flow:
+            return self._windows(self._keyed(flows))
+        rows = np.arange(len(flows))[:, None]
+        return Windows(
+            table.encode(schema, flows), rows, np.zeros(len(rows), np.uint64), np.zeros(len(rows), np.uint8)
+        )
+
+    def _keyed(self, flows: pl.DataFrame) -> pl.DataFrame:
+        src, dst = flows["src_addr"], flows["dst_addr"]
+        addresses = Addresses(src, dst)
+        multicast = addresses.within(dst, MULTICAST)
+        from_home, to_home = (addresses.within(end, self.home) for end in (src, dst))
+        if self._inferring and self._infer(flows, ~(from_home | to_home | multicast)):
+            from_home, to_home = (addresses.within(end, self.home) for end in (src, dst))
+
+        direction = (
+            pl.when(multicast).then(4).otherwise(from_home.cast(pl.UInt8) + 2 * to_home.cast(pl.UInt8))
+        )
+        inbound = to_home & ~from_home
+        placed = src.is_not_null() & dst.is_not_null() & flows["time"].is_not_null()
+        src, dst = src.hash(), dst.hash()
+        return flows.select(
+            *flow.COLUMNS,
+            direction=direction.cast(pl.UInt8),
+            host=pl.when(placed).then(dst.zip_with(inbound, src)).otherwise(_NO_HOST).cast(pl.UInt64),
+            peer=src.zip_with(inbound, dst),
+        )
+
+    def _infer(self, flows: pl.DataFrame, unexplained: pl.Series) -> bool:
+        pairs = flows.select("src_addr", "dst_addr").filter(unexplained).drop_nulls()
+        if pairs.is_empty():
+            return False
+        pairs = pl.concat([self._unexplained, pairs]).unique(maintain_order=True)
+        pairs = pairs.gather_every(-(-len(pairs) // EVIDENCE_PAIRS))
+        before, self.home = self.home, widen(self.home, pairs.iter_rows())
+        self._unexplained = pairs if self.home == before else pairs.clear()
+        return self.home != before
+
+    def _windows(self, batch: pl.DataFrame) -> Windows:
+        history = batch.clear() if self.history is None else self.history
+        active = history["host"].is_in(batch["host"].unique().implode())
+        recalled = history.filter(active)
+        by_time = np.argsort(batch["time"].to_numpy(), kind="stable")
+        arrival = np.concatenate([np.arange(len(recalled)), by_time + len(recalled)])
+        joined = pl.concat([recalled, batch], rechunk=True)
+        order = arrival[np.argsort(joined["host"].to_numpy()[arrival], kind="stable")]
+        joined = joined[order]
+
+        hosts, places = joined["host"].to_numpy(), np.arange(len(joined))
+        first = hosts == _NO_HOST
+        first[:1] = True
+        first[1:] |= hosts[1:] != hosts[:-1]
+        starts, run = np.flatnonzero(first), np.cumsum(first) - 1
+        earlier = places - starts[run]
+        later = np.append(starts[1:], len(joined))[run] - 1 - places
+
+        worth_keeping = (later < flow.RECENT + self.spec.window - 1) & (hosts != _NO_HOST)
+        self.history = pl.concat([history.filter(~active), joined.filter(worth_keeping)], rechunk=True)
+        self.history = self.history.tail(MOST_REMEMBERED)
+
+        place_of = np.empty_like(order)
+        place_of[order] = places
+        judged, back = place_of[len(recalled) :, None], np.arange(self.spec.window)[::-1]
+        rows = np.where(back <= earlier[judged], judged - back, len(joined))
+        return Windows(
+            flow.encode(joined, earlier), rows, batch["host"].to_numpy(), batch["direction"].to_numpy()
+        )

@@ -1,0 +1,114 @@
+"""Labelled windows, ready to train on or to score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.features import check_schema
+from tocsin_detector.features.windows import Windower, Windows
+from tocsin_detector.flows import Flows
+from tocsin_detector.flows.schema import BENIGN
+from tocsin_detector.home import HomeNetwork
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.weights import Floats
+
+
+class Split(NamedTuple):
+    training: "Samples"
+    validation: "Samples"
+    test: "Samples"
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    inputs: Floats
+    """(samples, window, features), the judged flow last."""
+    targets: NDArray[np.int64]
+    """Places in the spec's classes; 0 is benign."""
+    families: NDArray[np.str_]
+    hosts: NDArray[np.uint64]
+    """An opaque key of each flow's host, or 0 if it has none."""
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, which: slice | NDArray[np.integer] | NDArray[np.bool_]) -> "Samples":
+        return Samples(self.inputs[which], self.targets[which], self.families[which], self.hosts[which])
+
+    @staticmethod
+    def concatenate(parts: Sequence["Samples"]) -> "Samples":
+        return Samples(
+            np.concatenate([part.inputs for part in parts]),
+            np.concatenate([part.targets for part in parts]),
+            np.concatenate([part.families for part in parts]),
+            np.concatenate([part.hosts for part in parts]),
+        )
+
+    def split(self) -> Split:
+        """The first 60%, the next 15% and the last 25%."""
+        first, second = len(self) * 60 // 100, len(self) * 75 // 100
+        return Split(self[:first], self[first:second], self[second:])
+
+    def capped(self, per_class: int, seed: int = 0) -> "Samples":
+        """At most this many benign and this many attack samples, drawn at random and kept in order."""
+        random = np.random.default_rng(seed)
+        kinds = (np.flatnonzero(self.targets == 0), np.flatnonzero(self.targets != 0))
+        return self[np.sort(np.concatenate([random.permutation(rows)[:per_class] for rows in kinds]))]
+
+    @cached_property
+    def family_codes(self) -> tuple[list[str], NDArray[np.int64]]:
+        """The distinct families, and each sample's place among them."""
+        names, codes = np.unique(self.families, return_inverse=True)
+        return [str(name) for name in names], codes
+
+    @cached_property
+    def strata(self) -> list[NDArray[np.int64]]:
+        """The samples of each pair of class and family."""
+        names, codes = self.family_codes
+        keys = self.targets * len(names) + codes
+        order = np.argsort(keys, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def labelled_samples(spec: ModelSpec, flows: Flows, home: HomeNetwork | None = None) -> Samples:
+    """The labelled flows in order of time. Unlabelled flows serve only as their hosts' history."""
+    check_schema(spec, flows)
+    return samples_of(spec, flows.table, Windower(spec, home).feed(flows.table))
+
+
+def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Samples:
+    rows = np.flatnonzero(table["label"].is_not_null().to_numpy())
+    labels = table["label"].gather(rows)
+    targets = _targets(spec, labels)
+    if windows.hosts.any():
+        order = np.argsort(table["time"].to_numpy()[rows], kind="stable")
+    else:
+        order = np.lexsort((targets, _fingerprints(windows.features[windows.rows[rows, -1]])))
+    rows = rows[order]
+    families = labels.gather(order).str.slice(0, 64).to_numpy().astype(np.str_)
+    return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows])
+
+
+def _targets(spec: ModelSpec, labels: pl.Series) -> NDArray[np.int64]:
+    if len(spec.classes) == 2:
+        return (labels != BENIGN).to_numpy().astype(np.int64)
+    if strangers := sorted(set(labels.unique()) - set(spec.classes)):
+        raise DetectorError(
+            f"The label {strangers[0]!r} is none of the model's classes ({', '.join(spec.classes)})."
+        )
+    return labels.cast(pl.Enum(spec.classes)).to_physical().to_numpy().astype(np.int64)
+
+
+def _fingerprints(features: Floats) -> NDArray[np.uint64]:
+    """A hash of each row. Row order in a table often gives the label away; an order by this cannot."""
+    prints = np.zeros(len(features), np.uint64)
+    for column in np.ascontiguousarray(features.view(np.uint32).T):
+        prints = (prints ^ column) * np.uint64(0x9E3779B97F4A7C15)
+        prints ^= prints >> np.uint64(29)
+    return prints

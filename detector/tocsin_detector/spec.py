@@ -1,0 +1,57 @@
+"""What a federation agrees on: the shape of its model, and how a site trains it."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW, Schema
+
+Name = Annotated[str, Field(min_length=1, max_length=128)]
+
+
+class ModelSpec(BaseModel):
+    """All that is needed to give a flat vector of weights its meaning.
+
+    A spec may come from the ledger or a downloaded file, so every size in it is bounded.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    flow_schema: Name = FLOW.name
+    classes: tuple[Name, ...] = Field(default=(BENIGN, ATTACK), min_length=2, max_length=64)
+    """Benign comes first. With two classes, every attack family counts as the second."""
+    architecture: Name = "bilstm"
+    """A built-in name, or `module:Class` for a plug-in that the operator has allowed."""
+    window: int = Field(default=4, ge=1, le=32)
+    """How many of a host's flows the network reads, the judged one included. Tables have 1."""
+    embedding: int = Field(default=24, ge=1, le=512)
+    hidden: int = Field(default=12, ge=1, le=512)
+    own_schema: Schema | None = None
+    """The definition of `flow_schema`, where that is a user's mapping and not built in."""
+
+    def __hash__(self) -> int:
+        return hash((self.flow_schema, self.classes, self.architecture, self.embedding, self.hidden))
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.classes[0] != BENIGN or len(set(self.classes)) != len(self.classes):
+            raise ValueError(f"classes must be distinct and start with {BENIGN!r}")
+        if self.flow_schema != FLOW.name and self.window != 1:
+            raise ValueError("a table's rows are judged alone, so its window must be 1")
+        return self
+
+
+class TrainingSettings(BaseModel):
+    """One site's work in one round."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    steps: int = Field(default=25, ge=1, le=100_000)
+    batch_size: int = Field(default=128, ge=1, le=8192)
+    learning_rate: float = Field(default=0.01, gt=0, le=1)
+    epsilon: float = Field(default=1e-3, gt=0, le=1)
+    """Adam's floor under the gradient's size. A high one keeps a site with little to learn quiet."""
+    balance: float = Field(default=0.5, ge=0, le=1)
+    """How a batch is drawn: 0 in proportion to the site's families, 1 the same number of each."""
+    prior_adjustment: float = Field(default=0.5, ge=0, le=2)
+    """How far the loss discounts the site's own class mix, so that it is not taught to everyone."""

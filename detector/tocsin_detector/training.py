@@ -1,0 +1,70 @@
+"""A site's training in one round. Nothing is kept between rounds."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import cross_entropy
+
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.network import network_with, seeded
+from tocsin_detector.samples import Samples
+from tocsin_detector.spec import ModelSpec, TrainingSettings
+from tocsin_detector.weights import Floats, on_grid
+
+_RAREST_PRIOR = 0.01
+
+
+def train(
+    spec: ModelSpec, weights: Floats, samples: Samples, settings: TrainingSettings, seed: int
+) -> Floats:
+    if not len(samples):
+        raise DetectorError("There are no labelled flows to train on.")
+    batches = _draw_batches(samples, settings, seed)
+    mix = np.bincount(samples.targets[batches].ravel(), minlength=len(spec.classes)) / batches.size
+    offsets = torch.from_numpy(settings.prior_adjustment * np.log(mix + _RAREST_PRIOR)).float()
+
+    network = network_with(spec, weights)
+    adam = _Adam(network.weights.numpy(), settings)
+    with seeded(seed):
+        network.module.train()
+        try:
+            for batch in batches:
+                network.gradient.zero_()
+                logits = network.module(torch.from_numpy(samples.inputs[batch]))
+                loss = cross_entropy(logits + offsets, torch.from_numpy(samples.targets[batch]))
+                loss.backward()  # type: ignore[no-untyped-call]
+                adam.step(network.gradient.numpy())
+        finally:
+            network.module.eval()
+    if not np.isfinite(adam.weights).all():
+        raise DetectorError("Training diverged; the learning rate is too high for this architecture.")
+    return on_grid(adam.weights)
+
+
+def _draw_batches(samples: Samples, settings: TrainingSettings, seed: int) -> NDArray[np.int64]:
+    random = np.random.default_rng(seed)
+    strata = samples.strata
+    shares = np.array([len(rows) for rows in strata]) ** (1.0 - settings.balance)
+    counts = random.multinomial(settings.steps * settings.batch_size, shares / shares.sum())
+    drawn = np.concatenate([random.choice(rows, n) for rows, n in zip(strata, counts, strict=True)])
+    return random.permutation(drawn).reshape(settings.steps, settings.batch_size)
+
+
+class _Adam:
+    """Adam on one flat vector, in place. `torch.optim` would add a second of imports to every start."""
+
+    MEAN_DECAY, SQUARE_DECAY = 0.9, 0.99
+
+    def __init__(self, weights: Floats, settings: TrainingSettings) -> None:
+        self.weights = weights
+        self._settings = settings
+        self._mean = np.zeros_like(weights)
+        self._square = np.zeros_like(weights)
+        self._steps = 0
+
+    def step(self, gradient: Floats) -> None:
+        self._steps += 1
+        self._mean += (1 - self.MEAN_DECAY) * (gradient - self._mean)
+        self._square += (1 - self.SQUARE_DECAY) * (gradient * gradient - self._square)
+        size = np.sqrt(self._square / (1 - self.SQUARE_DECAY**self._steps)) + self._settings.epsilon
+        self.weights -= self._settings.learning_rate / (1 - self.MEAN_DECAY**self._steps) * self._mean / size
