@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+pragma solidity 0.8.30;
+
+import {Cohorts} from "./rules/Cohorts.sol";
+import {Gate} from "./rules/Gate.sol";
+import {Scores} from "./rules/Scores.sol";
+import {Trust} from "./rules/Trust.sol";
+import {Outcome, Report, Standing} from "./rules/Types.sol";
+
+/// @title Cohorts, gate and trust
+/// @notice Holds no state. `tocsin_ledger.rules` is the same in Python, and docs/gate.md gives the reasons.
+/// @dev The caller sees to it that cohorts are disjoint, that every site has a standing, and that reports and
+/// ballots have the right length. Within that, no input makes a call revert.
+contract Rules {
+    /// @notice A report's bytes for each cohort of the round, opened or not.
+    uint256 public constant SCORE_BYTES = Scores.SCORE_BYTES;
+    /// @notice The number of candidates in the commit phase.
+    uint256 public constant STEPS = Scores.STEPS;
+    /// @notice A whole ballot's bytes.
+    uint256 public constant BALLOT_BYTES = STEPS * SCORE_BYTES;
+
+    /// @notice The standing of a site admitted for the first time.
+    function newcomer() external pure returns (Standing memory standing) {
+        standing.trust = Trust.FIRST_TRUST;
+    }
+
+    /// @notice The standings, cohorts and scorers of a round. No cohorts means too few members.
+    function deal(
+        uint32 round,
+        uint8 cohortSize,
+        uint256 members,
+        Standing[] memory standings,
+        uint256[] calldata cohorts
+    ) external pure returns (Standing[] memory, uint256[] memory, uint256) {
+        (uint256[] memory dealt, uint256 scorers) = Cohorts.deal(round, cohortSize, members, standings, cohorts);
+        return (standings, dealt, scorers);
+    }
+
+    /// @notice Each cohort's verdict, and its weight in the mean.
+    function judge(Standing[] memory standings, uint256[] calldata cohorts, uint256 opened, Report[] calldata reports)
+        external
+        pure
+        returns (uint8[] memory verdicts, uint16[] memory weights)
+    {
+        return Gate.judge(standings, cohorts, opened, reports);
+    }
+
+    /// @notice The candidate that improves validation most, from 1, or 0 to keep the model.
+    function choose(Standing[] memory standings, Report[] calldata ballots) external pure returns (uint8 step) {
+        return Gate.choose(standings, ballots);
+    }
+
+    /// @notice The standings after a round, and the cohorts that stay together.
+    function settle(uint32 round, uint8 cohortSize, Standing[] memory standings, Outcome calldata outcome)
+        external
+        pure
+        returns (Standing[] memory, uint256[] memory)
+    {
+        uint256[] memory kept = Trust.settle(round, cohortSize, standings, outcome);
+        return (standings, kept);
+    }
+}

@@ -1,0 +1,54 @@
+"""What a federation fixes at deployment. It goes on chain as JSON, so every field is bounded."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from tocsin_ledger.privacy import Privacy
+from tocsin_ledger.rules import largest_cohort
+from tocsin_ledger.rules.steps import WEIGHT_SCALE
+from tocsin_sealing import Packing
+
+MAX_WEIGHTS = 1 << 20
+
+
+class Charter(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    version: Literal[1] = 1
+    model: dict[str, JsonValue]
+    """The detector's `ModelSpec`. The ledger does not look inside."""
+    training: dict[str, JsonValue]
+    """The detector's `TrainingSettings`."""
+    weight_count: int = Field(ge=1, le=MAX_WEIGHTS)
+    cohort_size: Literal[1, 3, 4] = 3
+    """The smallest cohort: 3 gives cohorts of 3 to 5 sites, 4 of 4 to 7, and 1 opens every update alone."""
+    clip: float = Field(default=0.125, gt=0, le=4)
+    """The most that a site can move one weight in a round."""
+    slot_bits: int = Field(default=7, ge=6, le=16)
+    """Bits for one weight in a plaintext, the room for a cohort's sum included."""
+    privacy: Privacy | None = None
+
+    @model_validator(mode="after")
+    def _levels_are_on_the_grid(self) -> Self:
+        if self.quantum < 1:
+            raise ValueError(f"a clip of {self.clip} is too small for slots of {self.slot_bits} bits")
+        return self
+
+    @property
+    def packing(self) -> Packing:
+        return Packing(self.slot_bits, largest_cohort(self.cohort_size))
+
+    @property
+    def quantum(self) -> int:
+        """What one level of a quantised update is worth, in units of 2**-16."""
+        return int(self.clip * WEIGHT_SCALE) // self.packing.limit
+
+    @property
+    def last_round(self) -> int | None:
+        """The last round, counted from 1, that the privacy budget allows. None without a budget."""
+        return self.privacy.rounds if self.privacy else None
+
+    def epsilon_after(self, rounds: int) -> float | None:
+        """The privacy spent by a site that sent an update in each of that many rounds."""
+        return self.privacy.epsilon_after(rounds) if self.privacy else None

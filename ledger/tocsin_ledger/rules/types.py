@@ -1,0 +1,55 @@
+"""What the rules take and give. contracts/rules/Types.sol declares the same, field for field."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+TRUST_SCALE = 10_000
+
+
+@dataclass(frozen=True)
+class Standing:
+    """All that the rules remember about a site."""
+
+    trust: int  # the chance that the site is honest, out of TRUST_SCALE
+    excluded: bool = False
+    strikes: int = 0  # how often it has been excluded
+    misses: int = 0  # rounds in a row in which it was due and sent nothing
+    back: int = 0  # the first round in which it may be dealt again, after exclusion or absence
+    partners: int = 0  # bitmap of the sites that it has lately shared a cohort with
+
+
+@dataclass(frozen=True)
+class Report:
+    """One scorer's bytes: its scores of the cohorts, or its ballot on the candidates."""
+
+    site: int
+    scores: bytes
+
+
+class Verdict(IntEnum):
+    SKIPPED = 0
+    ACCEPTED = 1
+    NO_GAIN = 2
+    HARMFUL = 3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What happened in a round, as far as trust depends on it."""
+
+    cohorts: Sequence[int]
+    missed: int  # bitmap of the sites that sent nothing
+    invalid: int  # bitmap of the senders that a keyholder majority marked
+    verdicts: Sequence[int]
+    reports: Sequence[Report]
+    ballots: Sequence[Report]
+    step: int
+
+
+def sites_of(bitmap: int) -> list[int]:
+    return [site for site in range(bitmap.bit_length()) if bitmap >> site & 1]
+
+
+def bitmap_of(sites: Iterable[int]) -> int:
+    return sum(1 << site for site in set(sites))
