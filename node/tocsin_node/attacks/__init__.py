@@ -1,0 +1,27 @@
+"""Misbehaving sites for `demo` and `simulate`, to test the gate with. Nothing here runs unless asked for."""
+
+from tocsin_detector.spec import ModelSpec
+from tocsin_node.attacks import poisoning, tampering
+from tocsin_node.attacks.base import Attack, AttackSetting, Learn
+from tocsin_node.plugins import find_class
+
+__all__ = ["ATTACKS", "Attack", "AttackSetting", "Learn", "build_attack"]
+
+ATTACKS: dict[str, type[Attack]] = {
+    "label-flip": poisoning.LabelFlip,
+    "hide-class": poisoning.HideClass,
+    "sign-flip": tampering.SignFlip,
+    "scale": tampering.Scale,
+    "noise": tampering.Noise,
+    "free-ride": tampering.FreeRide,
+    "garbage": tampering.Garbage,
+    "backdoor": poisoning.Backdoor,
+    "alie": tampering.ALittleIsEnough,
+    "sleeper": poisoning.Sleeper,
+    "collude": poisoning.Collude,
+}
+
+
+def build_attack(setting: AttackSetting, spec: ModelSpec) -> Attack:
+    """The setting must come from the operator, never from the ledger: its kind may name code to import."""
+    return find_class("attack", setting.kind, ATTACKS, Attack)(setting, spec)

@@ -1,0 +1,77 @@
+"""The points at which an attacker can depart from an honest site."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from tocsin_detector.samples import Samples
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.weights import Floats
+from tocsin_ledger.rules import Score, bitmap_of
+from tocsin_ledger.rules.scores import MAX_LEVEL
+from tocsin_node.view import RoundView
+from tocsin_sealing import Packing
+
+Learn = Callable[[Samples], Floats]
+"""Trains on these samples from the round's model, and gives the change in the weights."""
+
+PRAISE = Score(-MAX_LEVEL, -MAX_LEVEL)
+DAMNATION = Score(MAX_LEVEL, MAX_LEVEL)
+
+
+class AttackSetting(BaseModel):
+    """All that an attacker knows beyond its own flows and the ledger."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: str
+    colluders: tuple[int, ...] = ()
+    """The site numbers of all attackers."""
+    lie: bool = False
+    """Whether it scores as `collude` does, whatever its kind."""
+    family: str | None = None
+    """The attack family to hide."""
+
+
+class Attack:
+    """Honest in every respect until a subclass overrides one."""
+
+    always_lies = False
+
+    def __init__(self, setting: AttackSetting, spec: ModelSpec) -> None:
+        self.setting, self.spec = setting, spec
+
+    def is_awake(self, view: RoundView) -> bool:
+        """While this is false, none of the methods below is used."""
+        return True
+
+    def poison(self, samples: Samples) -> Samples:
+        """What the attacker trains on, and scores on, in place of its true flows."""
+        return samples
+
+    def forge(self, learn: Learn, samples: Samples, weights: Floats, random: np.random.Generator) -> Floats:
+        """The change in the weights that it sends."""
+        return learn(samples)
+
+    def tamper(self, levels: NDArray[np.int64], packing: Packing) -> NDArray[np.int64]:
+        """The quantised update, just before it is packed."""
+        return levels
+
+    def report(self, view: RoundView, scores: list[Score]) -> list[Score]:
+        """Its scores of the cohorts. A liar praises each cohort with a colluder in it and damns the rest."""
+        if not (self.always_lies or self.setting.lie):
+            return scores
+        colluders = bitmap_of([view.site, *self.setting.colluders])
+        return [PRAISE if cohort & colluders else DAMNATION for cohort in view.cohorts]
+
+    def ballot(self, view: RoundView, scores: list[Score]) -> list[Score]:
+        """Its scores of the candidates. A liar damns each one that its own measure does not favour."""
+        if not (self.always_lies or self.setting.lie):
+            return scores
+        return [PRAISE if self.favours(score) else DAMNATION for score in scores]
+
+    def favours(self, score: Score) -> bool:
+        """Whether a liar wants a candidate with this score on its own flows. By default, it wants harm."""
+        return score.total > 0

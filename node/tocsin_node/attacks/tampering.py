@@ -1,0 +1,58 @@
+"""Attacks on the update itself."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tocsin_detector.samples import Samples
+from tocsin_detector.weights import Floats
+from tocsin_node.attacks.base import Attack, Learn
+from tocsin_sealing import Packing
+
+
+class Scale(Attack):
+    """Its true update, ten times over."""
+
+    factor = 10.0
+
+    def forge(self, learn: Learn, samples: Samples, weights: Floats, random: np.random.Generator) -> Floats:
+        return np.float32(self.factor) * learn(samples)
+
+
+class SignFlip(Scale):
+    """Its true update reversed, and four times as long so that it outweighs its cohort."""
+
+    factor = -4.0
+
+
+class Noise(Attack):
+    """Gaussian noise with the spread of the weights themselves."""
+
+    def forge(self, learn: Learn, samples: Samples, weights: Floats, random: np.random.Generator) -> Floats:
+        return random.normal(0, weights.std(), len(weights)).astype(np.float32)
+
+
+class FreeRide(Attack):
+    """Does no training, and sends zeros."""
+
+    def forge(self, learn: Learn, samples: Samples, weights: Floats, random: np.random.Generator) -> Floats:
+        return np.zeros_like(weights)
+
+
+class Garbage(FreeRide):
+    """Fills every slot of its plaintexts, which no range allows."""
+
+    def tamper(self, levels: NDArray[np.int64], packing: Packing) -> NDArray[np.int64]:
+        return np.full_like(levels, (1 << packing.slot_bits) - 1 - packing.limit)
+
+
+class ALittleIsEnough(Attack):
+    """Shifts every weight the same way by 1.5 standard deviations of honest updates (Baruch et al., 2019).
+
+    It cannot see other sites' updates, so it estimates their spread from the two halves of its own flows.
+    """
+
+    def forge(self, learn: Learn, samples: Samples, weights: Floats, random: np.random.Generator) -> Floats:
+        half = len(samples) // 2
+        updates = np.stack([learn(samples[: max(half, 1)]), learn(samples[half:])])
+        shifted: Floats = updates.mean(axis=0) - 1.5 * updates.std(axis=0, ddof=1)
+        return shifted

@@ -1,0 +1,1 @@
+"""The bench behind `tocsin simulate` and `tocsin report`."""

@@ -1,0 +1,72 @@
+"""A federation's rounds in one process: the real learners, packing and rules, without chain or encryption."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tocsin_cli.scenario import Scenario
+from tocsin_ledger import rules
+from tocsin_ledger.rules import Outcome, Report, Verdict, bitmap_of, sites_of
+from tocsin_node.learner import RoundView
+from tocsin_sealing import OutOfRange
+
+_KEY_BITS = 2048
+
+Levels = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class PlayedRound:
+    outcome: Outcome
+    updates: dict[int, Levels]
+    sums: dict[int, Levels | None]
+
+
+class Federation:
+    def __init__(self, scenario: Scenario) -> None:
+        self.weights = scenario.weights
+        self.standings = [rules.newcomer() for _ in scenario.sites]
+        self.learners = [site.learner(scenario.charter) for site in scenario.sites]
+        self._charter = scenario.charter
+        self._cohorts: list[int] = []
+        self._opened: deque[list[int]] = deque(maxlen=rules.RECENT_ROUNDS)
+
+    def play(self, number: int) -> PlayedRound:
+        size, members = self._charter.cohort_size, bitmap_of(range(len(self.learners)))
+        standings, cohorts, scorers = rules.deal(number, size, members, self.standings, self._cohorts)
+        rosters = [roster for opened in self._opened for roster in opened]
+        views = {
+            site: RoundView(number, site, cohorts, standings, rosters)
+            for c in cohorts
+            for site in sites_of(c)
+        }
+        updates = {site: self.learners[site].update(view, self.weights) for site, view in views.items()}
+        sums = {i: self._open([updates[site] for site in sites_of(c)]) for i, c in enumerate(cohorts)}
+        self._opened.append(cohorts)
+
+        reports = [Report(s, self.learners[s].score(views[s], self.weights, sums)) for s in sites_of(scorers)]
+        verdicts, shares = rules.judge(standings, cohorts, bitmap_of(sums), reports)
+        ballots, step = [], 0
+        if Verdict.ACCEPTED in verdicts:
+            models = rules.candidates(self._charter, number, self.weights, cohorts, sums, shares)
+            ballots = [
+                Report(s, self.learners[s].vote(views[s], self.weights, models)) for s in sites_of(scorers)
+            ]
+            if step := rules.choose(standings, ballots):
+                self.weights = models[step - 1]
+        outcome = Outcome(cohorts, 0, 0, verdicts, reports, ballots, step)
+        self.standings, self._cohorts = rules.settle(number, size, standings, outcome)
+        return PlayedRound(outcome, updates, sums)
+
+    def _open(self, updates: list[Levels]) -> Levels | None:
+        """Adds packed plaintexts, as multiplying their ciphertexts would, so that overflow shows as it would."""
+        packing = self._charter.packing
+        plaintexts = [
+            sum(column) for column in zip(*(packing.pack(u, _KEY_BITS) for u in updates), strict=True)
+        ]
+        try:
+            return packing.unpack(plaintexts, self._charter.weight_count, len(updates), _KEY_BITS)
+        except OutOfRange:
+            return None
