@@ -85,19 +85,22 @@ def tocsin_round(
     def parse(site: int) -> sealing.SealedUpdate:
         return sealing.SealedUpdate.from_bytes(key, count, blobs[site])
 
+    given: dict[range, dict[int, bytes]] = {cohort: {} for cohort in cohorts}
+    for share in key_shares:
+        with clock("check"):
+            verdicts = sealing.check_updates(key, [(parse(context.sender), context) for context in contexts])
+        checked = [update for update in verdicts if update is not None]
+        require(len(checked) == sites)
+        for cohort in cohorts:
+            with clock("share"):
+                product = sealing.multiply(key, [checked[site] for site in cohort])
+                given[cohort][share.holder] = sealing.give_share(key, share, product).to_bytes()
     openings = []
     for cohort in cohorts:
-        given = {}
-        for share in key_shares:
-            with clock("check"):
-                product = sealing.multiply(
-                    key, [sealing.check_update(key, parse(s), contexts[s]) for s in cohort]
-                )
-            with clock("share"):
-                given[share.holder] = sealing.give_share(key, share, product).to_bytes()
         with clock("combine"):
             shares = {
-                holder: sealing.DecryptionShare.from_bytes(key, count, data) for holder, data in given.items()
+                holder: sealing.DecryptionShare.from_bytes(key, count, data)
+                for holder, data in given[cohort].items()
             }
             product = sealing.multiply(key, [parse(site) for site in cohort])
             openings.append(sealing.combine(key, product, shares)[0].to_bytes())

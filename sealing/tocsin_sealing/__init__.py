@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tocsin_sealing.packing import Packing
     from tocsin_sealing.sealer import Sealer
     from tocsin_sealing.shares import DecryptionShare, Product, give_share, multiply
-    from tocsin_sealing.updates import CheckedUpdate, Context, SealedUpdate, check_update
+    from tocsin_sealing.updates import CheckedUpdate, Context, SealedUpdate, check_update, check_updates
     from tocsin_sealing.wrapping import new_wrapping_key, unwrap_share, wrap_share, wrapping_public_key
 else:
 
@@ -56,6 +56,7 @@ __all__ = [
     "SealingError",
     "ThresholdKey",
     "check_update",
+    "check_updates",
     "combine",
     "deal_key",
     "give_share",

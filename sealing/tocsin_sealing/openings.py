@@ -1,17 +1,16 @@
 """Anyone's side: combine decryption shares into an opening, and verify one without any secret."""
 
 import math
-import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from operator import mul
 from typing import Self
 
 from gmpy2 import invert, mpz, powmod
 
+from tocsin_sealing.batch import Claim, all_hold, fresh_coefficients
 from tocsin_sealing.errors import CannotOpen, InvalidProof, Malformed, SealingError
-from tocsin_sealing.keys import SECURITY_BITS, ThresholdKey
+from tocsin_sealing.keys import ThresholdKey
 from tocsin_sealing.powers import nth_power, product_of_powers
 from tocsin_sealing.shares import DecryptionShare, Product
 from tocsin_sealing.wire import Format
@@ -97,7 +96,7 @@ def _correct_majorities(
     Each share is first folded into a single number, so trying a majority costs one exponentiation modulo n.
     """
     n = mpz(key.n)
-    coefficients = _fresh_coefficients(len(product.ciphertexts))
+    coefficients = fresh_coefficients(len(product.ciphertexts))
     folded = {
         holder: product_of_powers(share.values, coefficients, n)
         for holder, share in sorted(shares.items())
@@ -136,27 +135,12 @@ def verify_opening(key: ThresholdKey, product: Product, opening: Opening) -> Non
 
 def verify_openings(key: ThresholdKey, pairs: Iterable[tuple[Product, Opening]]) -> None:
     """Verify a whole round for one long exponentiation. A failure does not say which opening is wrong."""
-    ciphertexts: list[int] = []
-    plaintexts: list[int] = []
-    witnesses: list[int] = []
+    claims: list[Claim] = []
     for product, opening in pairs:
         key.require_same(product.key, "The product")
         key.require_same(opening.key, "The opening")
         if len(opening.plaintexts) != len(product.ciphertexts):
             raise InvalidProof("The opening and the sum that it claims to open differ in length.")
-        ciphertexts += product.ciphertexts
-        plaintexts += opening.plaintexts
-        witnesses += opening.witnesses
-    n, n_squared, scale = mpz(key.n), mpz(key.n_squared), 2 * key.delta**2
-    coefficients = _fresh_coefficients(len(ciphertexts))
-    ciphertext = product_of_powers(ciphertexts, coefficients, n_squared)
-    plaintext = sum(map(mul, coefficients, plaintexts))
-    witness = product_of_powers(witnesses, coefficients, n)
-    claimed = (1 + scale * plaintext * n) * nth_power(witness * witness, n) % n_squared
-    if powmod(ciphertext, scale, n_squared) != claimed:
+        claims += map(Claim, product.ciphertexts, opening.plaintexts, opening.witnesses)
+    if not all_hold(key, claims, scale=key.delta**2):
         raise InvalidProof("The opening is not the decryption of the cohort's sum.")
-
-
-def _fresh_coefficients(count: int) -> list[int]:
-    """Drawn after the claim is fixed and used once, so they need not stay secret afterwards."""
-    return [secrets.randbits(SECURITY_BITS) for _ in range(count)]

@@ -1,13 +1,15 @@
 """A sealed update, and the check of its proof that the sender knows the plaintexts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from gmpy2 import powmod
 
+from tocsin_sealing.batch import Claim, all_hold
 from tocsin_sealing.errors import InvalidProof, Malformed, SealingError
 from tocsin_sealing.keys import SECURITY_BITS, ThresholdKey
-from tocsin_sealing.powers import nth_power, product_of_powers
+from tocsin_sealing.powers import product_of_powers
 from tocsin_sealing.wire import Format, digest
 
 _UPDATE = Format("sealed update", b"TSUP")
@@ -82,7 +84,7 @@ class SealedUpdate:
 
 @dataclass(frozen=True)
 class CheckedUpdate:
-    """An update whose proof holds in `context`. Only `check_update` makes one."""
+    """An update whose proof holds in `context`. Only `check_update` and `check_updates` make one."""
 
     sealed: SealedUpdate
     context: Context
@@ -103,14 +105,30 @@ def derive_challenges(
 
 
 def check_update(key: ThresholdKey, sealed: SealedUpdate, context: Context) -> CheckedUpdate:
-    """Raises InvalidProof. Nothing here is random, so every party reaches the same verdict."""
-    key.require_same(sealed.key, "The update")
-    coefficients, challenge = derive_challenges(key, context, sealed.ciphertexts, sealed.commitment)
-    folded = product_of_powers(sealed.ciphertexts, coefficients, key.n_squared)
-    expected = sealed.commitment * powmod(folded, challenge, key.n_squared)
-    answered = (1 + sealed.plaintext_response * key.n) * nth_power(sealed.root_response, key.n)
-    if (expected - answered) % key.n_squared:
+    """Raises InvalidProof unless the sender knows the plaintexts and sealed them for this context."""
+    (checked,) = check_updates(key, [(sealed, context)])
+    if checked is None:
         raise InvalidProof(
             f"The update does not prove that site {context.sender} sealed it for round {context.round}."
         )
-    return CheckedUpdate(sealed, context)
+    return checked
+
+
+def check_updates(
+    key: ThresholdKey, updates: Sequence[tuple[SealedUpdate, Context]]
+) -> list[CheckedUpdate | None]:
+    """Check a whole round at once. None stands for each update that `check_update` would refuse."""
+    claims = [_claim(key, sealed, context) for sealed, context in updates]
+    all_valid = len(claims) > 1 and all_hold(key, claims)
+    return [
+        CheckedUpdate(sealed, context) if all_valid or all_hold(key, [claim]) else None
+        for (sealed, context), claim in zip(updates, claims, strict=True)
+    ]
+
+
+def _claim(key: ThresholdKey, sealed: SealedUpdate, context: Context) -> Claim:
+    key.require_same(sealed.key, "The update")
+    coefficients, challenge = derive_challenges(key, context, sealed.ciphertexts, sealed.commitment)
+    folded = product_of_powers(sealed.ciphertexts, coefficients, key.n_squared)
+    expected = sealed.commitment * powmod(folded, challenge, key.n_squared) % key.n_squared
+    return Claim(expected, sealed.plaintext_response, sealed.root_response)

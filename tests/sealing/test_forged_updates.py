@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
-from tests.sealing.federation import cohort_of, context_of
-from tocsin_sealing import InvalidProof, Malformed, SealedUpdate, SealingError, check_update
+from tests.sealing.federation import SITES, cohort_of, context_of
+from tocsin_sealing import InvalidProof, Malformed, SealedUpdate, SealingError, check_update, check_updates
 from tocsin_sealing.updates import derive_challenges
 
 COHORT = cohort_of()
@@ -107,6 +108,25 @@ def test_a_stolen_ciphertext_cannot_be_cancelled_out_of_the_fold(position):
     assert equation_holds(forged, coefficients, challenge=12345)
     with pytest.raises(InvalidProof):
         check_update(KEY, forged, FORGER)
+
+
+def test_checking_a_round_at_once_singles_out_exactly_the_bad_updates():
+    assert check_updates(KEY, []) == []
+    for errors in product((0, 1, -1), repeat=3):
+        updates = [
+            (replace(sealed, plaintext_response=sealed.plaintext_response + error), context_of(site))
+            for sealed, site, error in zip(COHORT.sealed, SITES, errors, strict=True)
+        ]
+        expected = [None if error else checked for checked, error in zip(COHORT.checked, errors, strict=True)]
+        assert check_updates(KEY, updates) == expected
+
+
+def test_a_flipped_response_passes_every_time_so_keyholders_cannot_be_split():
+    flipped = replace(OWN, root_response=N - OWN.root_response), FORGER
+    for _ in range(20):
+        assert None not in check_updates(KEY, [flipped]) + check_updates(
+            KEY, [flipped, (VICTIM, context_of(1))]
+        )
 
 
 def test_a_commitment_chosen_after_the_challenge_fails():

@@ -94,7 +94,7 @@ def test_a_wrong_share_in_a_bare_majority_waits_for_another():
 
 
 def test_a_wrong_share_that_passed_the_screening_would_still_open_nothing(monkeypatch):
-    monkeypatch.setattr(openings, "_fresh_coefficients", lambda count: [0] * count)
+    monkeypatch.setattr(openings, "fresh_coefficients", lambda count: [0] * count)
     with pytest.raises(CannotOpen):
         combine(KEY, PRODUCT, {0: scaled(COHORT.shares[0], 2), 1: COHORT.shares[1]})
 
