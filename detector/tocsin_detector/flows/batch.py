@@ -12,16 +12,18 @@ from tocsin_detector.flows.schema import BENIGN, Schema
 
 @dataclass
 class Tally:
-    """The records that are not rows of a table. Headers, comments and blank lines are not records."""
+    """What became of the records. Headers, comments and blank lines are not records."""
 
     problems: Counter[str] = field(default_factory=Counter)
     """Records that could not be read, by reason."""
     first_lines: dict[str, int] = field(default_factory=dict)
-    """Where each problem first occurs."""
+    """Where each problem first occurs; 0 in a source without lines."""
     others: Counter[str] = field(default_factory=Counter)
     """Sound records that are not flows, by kind: Suricata's DNS events, for example."""
     paired: int = 0
     """One-way records that became the second direction of a row."""
+    labelled: Counter[str] = field(default_factory=Counter)
+    """How many rows each source of labels labelled."""
 
     def skip(self, reason: str, line: int, records: int = 1) -> None:
         self.problems[reason] += records
@@ -31,6 +33,7 @@ class Tally:
         for reason, records in other.problems.items():
             self.skip(reason, other.first_lines[reason], records)
         self.others.update(other.others)
+        self.labelled.update(other.labelled)
         self.paired += other.paired
 
     def describe_problems(self) -> list[str]:
@@ -53,6 +56,8 @@ class Flows:
     tally: Tally = field(default_factory=Tally)
     packets: int | None = None
     """None if the format does not count packets."""
+    source: str = ""
+    """The file's name; the first one's, if there were several."""
 
     @property
     def schema(self) -> str:
@@ -89,11 +94,11 @@ def require_one_schema(first: Schema, second: Schema, where: str) -> None:
         raise FlowError(f"{where} brings '{second.name}' data after '{first.name}' data; keep them apart.")
 
 
-def concatenate(batches: Sequence[Flows], where: str) -> Flows:
+def concatenate(batches: Sequence[Flows]) -> Flows:
     """One or more batches of one schema as one."""
     tally = Tally()
     for batch in batches:
-        require_one_schema(batches[0].definition, batch.definition, where)
+        require_one_schema(batches[0].definition, batch.definition, batch.source)
         tally.add(batch.tally)
     packets = [batch.packets for batch in batches if batch.packets is not None]
     return Flows(
@@ -102,4 +107,5 @@ def concatenate(batches: Sequence[Flows], where: str) -> Flows:
         table=pl.concat([batch.table for batch in batches]),
         tally=tally,
         packets=sum(packets) if packets else None,
+        source=batches[0].source,
     )

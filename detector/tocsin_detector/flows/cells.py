@@ -20,6 +20,14 @@ _IPV4 = rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$"
 _MAC = re.compile(r"[0-9a-f]{1,2}(:[0-9a-f]{1,2}){5}")
 
 
+Split = tuple[Sequence[str], Sequence[pl.Series], pl.Series]
+"""Column names, columns of text, and each row's line number."""
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", errors="replace")
+
+
 @lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """A column's name without what varies between copies of a file: case, spaces and punctuation."""
@@ -35,6 +43,7 @@ class Cells:
 
     def __init__(
         self,
+        source: str,
         names: Sequence[str],
         columns: Sequence[pl.Series],
         lines: pl.Series,
@@ -45,6 +54,7 @@ class Cells:
         self._columns: dict[str, list[pl.Series]] = {}
         for name, column in zip(names, columns, strict=True):
             self._columns.setdefault(key(name), []).append(column)
+        self.source = source
         self._lines = lines
         self._decimal_comma = decimal_comma
         self._timezone = timezone
@@ -69,6 +79,9 @@ class Cells:
             self.reject(values.is_null(), f"{values.name} is missing")
         return values
 
+    def nothing(self) -> pl.Series:
+        return pl.repeat(None, len(self._lines), dtype=pl.String, eager=True)
+
     def text(self, *names: str) -> pl.Series:
         values = self._raw(names).str.strip_chars()
         return _blank(values, values.is_in(UNSET))
@@ -86,8 +99,10 @@ class Cells:
         values = self.number(*names)
         return _blank(values, values < 0)
 
-    def count(self, *names: str, most: int = _MAX_COUNT) -> pl.Series:
+    def count(self, *names: str, most: int = _MAX_COUNT, except_rows: pl.Series | None = None) -> pl.Series:
         values = self.number(*names)
+        if except_rows is not None:
+            values = _blank(values, except_rows)
         values = _blank(values, values == -1)
         wrong = (values < 0) | (values > most) | (values != values.floor())
         self.reject(wrong, f"{values.name} is not a whole number from 0 to {most:,}")
@@ -121,7 +136,7 @@ class Cells:
                 for repeat in repeats:
                     self.reject(first.ne_missing(repeat), f"two columns named {name} disagree")
                 return first.alias(name)
-        return pl.repeat(None, len(self._lines), dtype=pl.String, eager=True).alias(names[0])
+        return self.nothing().alias(names[0])
 
     def _unusual_numbers(self, raw: pl.Series) -> pl.Series:
         text = raw.str.strip_chars().str.to_lowercase()

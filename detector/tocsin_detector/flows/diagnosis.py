@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tocsin_detector.flows.cells import key, keys
+from tocsin_detector.flows.errors import lacking
 from tocsin_detector.flows.formats import Format
 from tocsin_detector.flows.layout import header_names
 
@@ -22,7 +23,7 @@ def explain_unreadable(start: bytes) -> str | None:
             return explanation
     if b"\x00" in start[:64].lstrip(b"\x00"):
         return "is binary data or UTF-16 text, not a flow log in UTF-8"
-    if b"\n" not in start and start.count(b"\r") > 1:
+    if start.partition(b"\n")[0].strip(b"\r").count(b"\r") > 0:
         return "ends its lines with a carriage return alone; save it with Unix or Windows line endings"
     return None
 
@@ -30,10 +31,13 @@ def explain_unreadable(start: bytes) -> str | None:
 def explain_unknown(lines: Sequence[str], formats: Sequence[Format]) -> str:
     if lines[0].strip() == "{" or lines[0].lstrip().startswith("["):
         return "is one JSON document; the JSON formats have one record a line"
-    names = keys(header_names(lines[0]))
+    return explain_columns(max(map(header_names, lines[:5]), key=len), formats)
+
+
+def explain_columns(columns: Sequence[str], formats: Sequence[Format]) -> str:
+    names = keys(columns)
     nearest = max(formats, key=lambda known: len(names & keys(known.signature)) / len(known.signature))
     missing = [name for name in nearest.signature if key(name) not in names]
-    if 0 < len(missing) <= len(nearest.signature) / 2:
-        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
-        return f"looks like {nearest.name}, but lacks {', '.join(missing[:5])}{more}"
+    if missing and (len(formats) == 1 or len(missing) < len(nearest.signature) / 2):
+        return lacking(nearest.name, missing)
     return "is in no known flow format; a log needs its header, and any other table a column mapping"

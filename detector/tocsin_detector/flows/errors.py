@@ -1,5 +1,7 @@
 """Errors of the readers."""
 
+from collections.abc import Sequence
+
 from tocsin_detector.errors import DetectorError
 
 
@@ -9,3 +11,8 @@ class FlowError(DetectorError):
 
 class UnknownFormatError(FlowError):
     """A file that holds no flows in any known format. In a directory such a file is passed over."""
+
+
+def lacking(format_name: str, columns: Sequence[str]) -> str:
+    more = f" and {len(columns) - 5} more" if len(columns) > 5 else ""
+    return f"lacks columns that the format '{format_name}' needs: {', '.join(columns[:5])}{more}"

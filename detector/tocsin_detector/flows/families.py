@@ -4,8 +4,8 @@ import polars as pl
 
 from tocsin_detector.flows.schema import ATTACK, BENIGN
 
-BENIGN_WORDS = (BENIGN, "normal", "legitimate", "0", "0.0", "false", "no")
-ATTACK_WORDS = (ATTACK, "malicious", "anomaly", "abnormal", "1", "1.0", "true", "yes")
+BENIGN_WORDS = (BENIGN, "normal", "legitimate", "0", "0.0", "false", "no", "false positive", "fp")
+ATTACK_WORDS = (ATTACK, "malicious", "anomaly", "abnormal", "1", "1.0", "true", "yes", "true positive", "tp")
 UNLABELLED_WORDS = (
     *("background", "unknown", "unlabelled", "unlabeled"),
     *("", "-", "-1", "?", "(empty)", "nan", "na", "n/a", "null", "none"),
@@ -16,7 +16,7 @@ _DASHES = str.maketrans(dict.fromkeys("\u2013\u2014\x96\ufffd", "-"))
 
 def family(word: str) -> str | None:
     word = " ".join(word.translate(_DASHES).split())
-    lower = word.lower()
+    lower = word.lower().replace("_", " ").replace("-p", " p")
     if lower in UNLABELLED_WORDS:
         return None
     return BENIGN if lower in BENIGN_WORDS else ATTACK if lower in ATTACK_WORDS else word

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from tocsin_detector.flows.cells import Cells, keys
+from tocsin_detector.flows.families import families
 from tocsin_detector.flows.schema import Schema
+
+PACKETS = " packets"
 
 
 @dataclass(frozen=True)
@@ -16,9 +19,11 @@ class Format:
     signature: Sequence[str]
     """A header, or a JSON record, that has all of these names is of this format."""
     convert: Callable[[Cells], pl.DataFrame]
-    """Gives one row for each row of cells."""
-    counts_packets: bool = False
-    """Whether `convert` adds a `packets` column to a table schema's."""
+    """Gives one row for each row of cells. For a table schema, it may add a count of packets as PACKETS."""
+    read_labels: Callable[[pl.Series], pl.Series] = families
+    """For a label column that the settings name."""
+    without: Sequence[str] = ()
+    """Names that rule this format out."""
     json_fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For JSON lines: the fields to read, each with its own fields if it is an object."""
     headerless: Callable[[Sequence[str]], Sequence[str] | None] | None = None
@@ -31,4 +36,4 @@ class Format:
     """Whether each direction of a flow is a record of its own."""
 
     def matches(self, names: Sequence[str]) -> bool:
-        return keys(self.signature) <= keys(names)
+        return keys(self.signature) <= keys(names) and not keys(self.without) & keys(names)

@@ -1,26 +1,23 @@
 """Recognises a format from one line, and splits the lines that follow into cells."""
 
 import csv
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from tocsin_detector.flows.batch import Tally
 from tocsin_detector.flows.catalogue import JSON_LINES
-from tocsin_detector.flows.cells import key
+from tocsin_detector.flows.cells import Split, decode, key
 from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.json_lines import json_object, read_json_lines
 from tocsin_detector.flows.sensors import zeek
 
-_SEPARATORS = ",\t;|"
+SEPARATORS = ",\t;|"
 # IoT-23 appended its two label fields with three spaces in place of tabs.
 _IOT23_GAP = "   "
 _ZEEK_FIELDS = re.compile(r'"?#fields"?(.)(.*)', re.IGNORECASE)
-
-Split = tuple[Sequence[str], Sequence[pl.Series], pl.Series]
-"""Column names, columns of text, and each row's line number."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +44,12 @@ class Delimited:
             markers.append(b"\n" + self.format.footer[0].encode())
         return markers
 
-    def split(self, data: bytes, first_line: int, tally: Tally) -> Split:
+    def split(self, data: bytes, numbers: pl.Series, tally: Tally) -> Split:
         if self.gaps:
             data = data.replace(_IOT23_GAP.encode(), self.separator.encode())
-        lines = data.count(b"\n")
+        lines = len(numbers)
         # Polars refuses long rows but pads short ones; with no long row, this count rules those out.
-        if data.count(self.separator.encode()) == lines * (len(self.names) - 1) and b"\n\n" not in data:
+        if data.count(self.separator.encode()) == lines * (len(self.names) - 1):
             try:
                 frame = pl.read_csv(
                     data,
@@ -69,17 +66,17 @@ class Delimited:
                 last = frame.to_series(-1)
                 doubtful = self.quoted and last.has_nulls() and b'"' in data
                 if frame.height == lines and not doubtful and not _has_blank_row(frame):
-                    return self.names, frame.get_columns(), _numbers(first_line, lines)
-        return self._split_each_line(data, first_line, tally)
+                    return self.names, frame.get_columns(), numbers
+        return self._split_each_line(data, numbers, tally)
 
-    def _split_each_line(self, data: bytes, first_line: int, tally: Tally) -> Split:
+    def _split_each_line(self, data: bytes, lines: pl.Series, tally: Tally) -> Split:
         width = len(self.names)
         fewest = width - (self.names[-1] in self.format.optional_columns)
         rows, numbers = [], []
-        for number, line in enumerate(decode(data).split("\n"), first_line):
+        for number, line in zip(lines, decode(data).split("\n"), strict=False):
             if not line.strip(self.separator + ' \r"\x1a'):
                 continue
-            row = _fields(line.rstrip("\r"), self.separator, quoted=self.quoted)
+            row = split_fields(line.rstrip("\r"), self.separator, quoted=self.quoted)
             if row is None:
                 tally.skip("a quotation mark is not closed", number)
             elif len(row) < fewest:
@@ -97,52 +94,16 @@ class Delimited:
 @dataclass(frozen=True)
 class JsonLines:
     format: Format
-    names: Sequence[str]
+    fields: Mapping[str, Sequence[str]]
     """The fields to read, as this file spells them."""
     decimal_comma = False
     markers = (b"\n#",)
 
-    def split(self, data: bytes, first_line: int, tally: Tally) -> Split:
-        lines = data.count(b"\n")
-        frame = self._read(data)
-        numbers = _numbers(first_line, lines)
-        if frame is None or frame.height != lines:
-            frame, numbers = self._read_each_line(data, first_line, tally)
-        columns = [
-            field.alias(f"{column.name}.{field.name}") if column.dtype == pl.Struct else field
-            for column in frame
-            for field in (column.struct.unnest() if column.dtype == pl.Struct else [column])
-        ]
-        return [column.name for column in columns], columns, numbers
-
-    def _schema(self) -> pl.Schema:
-        nested = {name: fields for name, fields in self.format.json_fields.items() if fields}
-        objects = {name: pl.Struct(dict.fromkeys(fields, pl.String)) for name, fields in nested.items()}
-        return pl.Schema({name: objects.get(name, pl.String()) for name in self.names})
-
-    def _read(self, data: bytes) -> pl.DataFrame | None:
-        try:
-            return pl.read_ndjson(data, schema=self._schema())
-        except pl.exceptions.PolarsError:
-            return None
-
-    def _read_each_line(self, data: bytes, first_line: int, tally: Tally) -> tuple[pl.DataFrame, pl.Series]:
-        rows, numbers = [], []
-        nested = self.format.json_fields
-        for number, line in enumerate(decode(data).split("\n"), first_line):
-            if (record := json_object(line)) is not None:
-                rows.append({name: _json_cell(record.get(name), nested.get(name)) for name in self.names})
-                numbers.append(number)
-            elif line.strip():
-                tally.skip("the line is cut short or is not a JSON object", number)
-        return pl.DataFrame(rows, schema=self._schema()), pl.Series(numbers, dtype=pl.Int64)
+    def split(self, data: bytes, numbers: pl.Series, tally: Tally) -> Split:
+        return read_json_lines(data, numbers, self.fields, tally)
 
 
 Layout = Delimited | JsonLines
-
-
-def decode(data: bytes) -> str:
-    return data.decode("utf-8", errors="replace")
 
 
 def zeek_fields(line: str) -> Delimited | None:
@@ -150,10 +111,10 @@ def zeek_fields(line: str) -> Delimited | None:
     if not (match := _ZEEK_FIELDS.match(line)):
         return None
     separator, rest = match.groups()
-    if separator not in _SEPARATORS:
+    if separator not in SEPARATORS:
         return None
     gaps = _IOT23_GAP in rest.strip()
-    names = _trimmed(_fields(rest.replace(_IOT23_GAP, separator), separator, quoted=True) or [])
+    names = _trimmed(split_fields(rest.replace(_IOT23_GAP, separator), separator, quoted=True) or [])
     return Delimited(zeek.TSV, names, separator, quoted=separator != "\t" or line[0] == '"', gaps=gaps)
 
 
@@ -163,11 +124,11 @@ def recognise(line: str, formats: Sequence[Format], extra_fields: Sequence[str])
         spelling = {key(name): name for name in record}
         for known in JSON_LINES:
             if known.matches(list(record)):
-                wanted = (*known.json_fields, *extra_fields)
-                return JsonLines(known, list({key(n): spelling.get(key(n), n) for n in wanted}.values()))
+                wanted = dict.fromkeys(extra_fields, ()) | dict(known.json_fields)
+                return JsonLines(known, {spelling.get(key(name), name): wanted[name] for name in wanted})
         return None
-    for separator in _SEPARATORS:
-        row = _trimmed(_fields(line, separator, quoted=True) or [])
+    for separator in SEPARATORS:
+        row = _trimmed(split_fields(line, separator, quoted=True) or [])
         for known in formats:
             if row and known.matches(row):
                 names = _trimmed([part for name in row for part in name.split(_IOT23_GAP)])
@@ -181,28 +142,11 @@ def recognise(line: str, formats: Sequence[Format], extra_fields: Sequence[str])
 
 def header_names(line: str) -> list[str]:
     """The names in a line, if it were a header."""
-    splits = (_fields(line, separator, quoted=True) or [] for separator in _SEPARATORS)
+    splits = (split_fields(line, separator, quoted=True) or [] for separator in SEPARATORS)
     return list(json_object(line) or max(splits, key=len))
 
 
-def json_object(line: str) -> dict[str, object] | None:
-    try:
-        record = json.loads(line.lstrip("\ufeff"))
-    except (ValueError, RecursionError):
-        return None
-    return record if isinstance(record, dict) else None
-
-
-def _json_cell(value: object, fields: Sequence[str] | None = None) -> object:
-    if fields:
-        return {name: _json_cell(value.get(name)) for name in fields} if isinstance(value, dict) else None
-    if isinstance(value, str):
-        # JSON can spell half of a surrogate pair, which is not text.
-        return value.encode(errors="replace").decode()
-    return None if value is None else json.dumps(value)
-
-
-def _fields(line: str, separator: str, *, quoted: bool) -> list[str] | None:
+def split_fields(line: str, separator: str, *, quoted: bool) -> list[str] | None:
     if not quoted or '"' not in line:
         return line.split(separator)
     try:
@@ -223,7 +167,3 @@ def _has_blank_row(frame: pl.DataFrame) -> bool:
     if not all(column.has_nulls() for column in frame):
         return False
     return frame.select(pl.all_horizontal(pl.all().is_null())).to_series().any()
-
-
-def _numbers(first: int, count: int) -> pl.Series:
-    return pl.int_range(first, first + count, eager=True)

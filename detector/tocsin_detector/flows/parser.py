@@ -1,26 +1,28 @@
 """Parses a text log a few whole lines at a time, keeping what its headers said."""
 
 import codecs
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
+import polars as pl
 from pydantic import BaseModel, ValidationError
 
 from tocsin_detector.flows.batch import Flows, Tally, concatenate, require_one_schema
-from tocsin_detector.flows.catalogue import DELIMITED
-from tocsin_detector.flows.cells import Cells
+from tocsin_detector.flows.catalogue import table_formats
+from tocsin_detector.flows.cells import Cells, decode
 from tocsin_detector.flows.conversion import convert
 from tocsin_detector.flows.diagnosis import explain_unknown
 from tocsin_detector.flows.errors import FlowError, UnknownFormatError
 from tocsin_detector.flows.families import BENIGN_WORDS, UNLABELLED_WORDS
-from tocsin_detector.flows.layout import Delimited, Layout, decode, recognise, zeek_fields
+from tocsin_detector.flows.layout import Delimited, Layout, recognise, zeek_fields
+from tocsin_detector.flows.sensors.pairing import Pairer
 from tocsin_detector.flows.settings import InputSettings
 
 MAX_LINES_BEFORE_HEADER = 50
 MAX_HEADER_CHARACTERS = 1 << 20
 # Each costs a pass of its own, so a log that is mostly these would take far longer than its size warrants.
-MAX_LAYOUT_CHANGES = 1000
+MAX_LAYOUT_CHANGES = 200
 _MAX_REMEMBERED_LABELS = 1000
 
 
@@ -32,14 +34,28 @@ class _State(BaseModel):
     footer_lines: int = 0
 
 
+@dataclass
+class _Run:
+    """Lines that share a layout, without the headers and comments between them."""
+
+    layout: Layout
+    parts: list[bytes] = field(default_factory=list)
+    spans: list[tuple[int, int]] = field(default_factory=list)
+
+    def numbers(self) -> pl.Series:
+        return pl.Series(np.concatenate([np.arange(*span) for span in self.spans or [(0, 0)]]))
+
+
 class FlowParser:
     """Reads one file. `name` is for messages; `state` is what `state()` gave, to go on from there."""
 
     def __init__(self, name: str, state: str | None = None, settings: InputSettings | None = None) -> None:
         self._name = name
         self._settings = settings or InputSettings()
-        self._formats = DELIMITED
-        self._extra_fields: list[str] = []
+        self._formats = table_formats(self._settings)
+        column = self._settings.labels.column
+        self._extra_fields = [column] if isinstance(column, str) else []
+        self._pairer = Pairer()
         try:
             self._state = _State.model_validate_json(state or "{}")
         except ValidationError:
@@ -62,13 +78,10 @@ class FlowParser:
         """
         if data and not data.endswith(b"\n"):
             raise ValueError("feed takes whole lines; give an unfinished last line to finish")
-        batches = [
-            self._convert(layout, rows, line)
-            for layout, rows, line in self._runs(data.removeprefix(codecs.BOM_UTF8))
-        ]
+        runs = self._runs(data)
         if self._layout is None:
             return None
-        flows = concatenate(batches or [self._convert(self._layout, b"", 0)], self._name)
+        flows = concatenate([self._convert(run, more=more) for run in runs or [_Run(self._layout)]])
         flows.tally.add(self._tally)
         self._tally = Tally()
         if len(self._labels) < _MAX_REMEMBERED_LABELS:
@@ -88,38 +101,35 @@ class FlowParser:
         cut = label not in known and decode(last_line).lower().endswith(label)
         if cut and any(word.startswith(label) for word in known):
             flows.tally.skip("the line is cut short inside its label", self._state.lines)
-            return replace(flows, table=flows.table.clear(), packets=flows.packets and 0)
+            return replace(flows, table=flows.table.head(-1), packets=None)
         return flows
 
-    def _runs(self, data: bytes) -> Iterator[tuple[Layout, bytes, int]]:
-        """Runs of lines that share a layout, each with its first line's number.
-
-        Headers and comments within a run are left in it as blank lines if they are many, to keep the count.
-        """
-        # With a newline in front, every line starts after one.
+    def _runs(self, data: bytes) -> list[_Run]:
+        # With a newline in front, every line starts after one. Each joined file may bring its own BOM.
         data = b"\n" + data
+        if codecs.BOM_UTF8[:1] in data:
+            data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        runs: list[_Run] = []
         found: dict[bytes, int] = {}
         position = 1
         while position < len(data):
-            stop = position if self._state.footer_lines else self._next_marked_line(data, position, found)
-            if stop > position and self._layout:
-                rows = data[position:stop]
-                yield self._layout, rows, self._state.lines + 1
-                self._state.lines += rows.count(b"\n")
-            if stop == len(data):
-                return
-            position = data.index(b"\n", stop) + 1
-            self._state.lines += 1
-            before = self._layout
-            if self._is_record(decode(data[stop:position]).strip("\ufeff\r\n")) and self._layout:
-                if before is self._layout:
-                    yield self._layout, data[stop:position], self._state.lines
-                else:
-                    end = self._next_marked_line(data, position, found)
-                    rows = data[stop:end].removeprefix(codecs.BOM_UTF8)
-                    yield self._layout, rows, self._state.lines
-                    self._state.lines += rows.count(b"\n") - 1
-                    position = end
+            start = position
+            position = start if self._state.footer_lines else self._next_marked_line(data, start, found)
+            is_marked = position == start
+            if is_marked:
+                position = data.index(b"\n", start) + 1
+            rows = data[start:position]
+            first_line = self._state.lines + 1
+            self._state.lines += rows.count(b"\n")
+            if (is_marked and not self._is_record(decode(rows).rstrip("\r\n"))) or self._layout is None:
+                continue
+            if not runs or runs[-1].layout is not self._layout:
+                runs.append(_Run(self._layout))
+            if len(runs) > MAX_LAYOUT_CHANGES:
+                raise FlowError(f"{self._name} changes its columns too often, near line {first_line:,}.")
+            runs[-1].parts.append(rows)
+            runs[-1].spans.append((first_line, self._state.lines + 1))
+        return runs
 
     def _next_marked_line(self, data: bytes, position: int, found: dict[bytes, int]) -> int:
         if self._layout is None:
@@ -137,11 +147,16 @@ class FlowParser:
             return False
         footer = self._layout.format.footer if self._layout else None
         if footer and line.startswith(footer[0]):
-            self._state.footer_lines = footer[1]
+            # Later versions put the whole summary on this one line.
+            self._state.footer_lines = 0 if ":" in line else footer[1]
             return False
         if (layout := self._recognise(line)) is not None:
             if self._layout:
                 require_one_schema(self._layout.format.schema, layout.format.schema, self._name)
+                if self._layout.format.one_way != layout.format.one_way:
+                    raise FlowError(
+                        f"{self._name} mixes nfdump's records with another sensor's; keep them apart."
+                    )
             if layout != self._layout:
                 self._layout, self._state.header = layout, line
             return not (isinstance(layout, Delimited) and layout.has_header)
@@ -165,13 +180,16 @@ class FlowParser:
             raise error(f"{self._name} holds a Zeek log that is not a conn log, which has {needed}.")
         return layout
 
-    def _convert(self, layout: Layout, rows: bytes, first_line: int) -> Flows:
+    def _convert(self, run: _Run, *, more: bool) -> Flows:
+        layout = run.layout
         cells = Cells(
-            *layout.split(rows, first_line, self._tally),
+            self._name,
+            *layout.split(b"".join(run.parts), run.numbers(), self._tally),
             decimal_comma=layout.decimal_comma,
             timezone=self._settings.timezone,
         )
-        return convert(cells, layout.format, self._settings, self._name)
+        flows = convert(cells, layout.format, self._settings)
+        return self._pairer.pair(flows, more=more) if layout.format.one_way else flows
 
     def _unknown(self) -> UnknownFormatError:
         return UnknownFormatError(f"{self._name} {explain_unknown(self._unrecognised, self._formats)}.")

@@ -1,37 +1,100 @@
-"""Reads a file, or standard input, of any known format."""
+"""Reads files of any known format, and labels their flows."""
 
-import gzip
-import sys
-import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack
-from pathlib import Path
-from typing import IO
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from io import BufferedReader
 
+from tocsin_detector.flows import parquet
 from tocsin_detector.flows.batch import Flows, Tally, concatenate
 from tocsin_detector.flows.diagnosis import explain_unreadable
 from tocsin_detector.flows.errors import FlowError, UnknownFormatError
+from tocsin_detector.flows.files import File, Sources, Stream, find_files, iter_lines, opened
+from tocsin_detector.flows.labels.labeller import Labeller
 from tocsin_detector.flows.parser import FlowParser
+from tocsin_detector.flows.sensors import capture
 from tocsin_detector.flows.settings import InputSettings
 
-BATCH_BYTES = 8 << 20
-MAX_LINE_BYTES = 16 << 20
+Notify = Callable[[str], None]
 
 
-def read_flows(path: str | Path, settings: InputSettings | None = None) -> Flows:
-    return concatenate(list(iter_flows(path, settings)), str(path))
+def read_flows(
+    sources: Sources, settings: InputSettings | None = None, notify: Notify | None = None
+) -> Flows:
+    """All the flows at once. They must be of one schema."""
+    return concatenate(list(iter_flows(sources, settings, notify)))
 
 
-def iter_flows(path: str | Path, settings: InputSettings | None = None) -> Iterator[Flows]:
-    name = str(path)
-    with Path(path).open("rb") as raw:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-        parser = FlowParser(name, settings=settings)
-        rest = b""
-        while block := stream.read(BATCH_BYTES):
-            lines, newline, rest = (rest + block).rpartition(b"\n")
-            if flows := parser.feed(lines + newline, more=True):
-                yield flows
-        if not (flows := parser.finish(rest)):
+def iter_flows(
+    sources: Sources, settings: InputSettings | None = None, notify: Notify | None = None
+) -> Iterator[Flows]:
+    """Labelled batches of bounded size: at least one, possibly empty, for each file that holds flows.
+
+    `notify` gets a sentence for each file of a directory or glob that is passed over, and for each
+    piece of feedback that cannot be used.
+    """
+    return iter_files(find_files(sources), settings or InputSettings(), notify)
+
+
+def iter_interface(
+    interface: str, settings: InputSettings | None = None, *, seconds: float | None = None
+) -> Iterator[Flows]:
+    """A batch about every second, empty if no flow has ended. After `seconds`, the open flows come too."""
+    settings = settings or InputSettings()
+    labeller = Labeller(settings)
+    for flows in capture.meter_interface(interface, settings, seconds):
+        yield labeller.label(replace(flows, source=interface))
+
+
+def iter_files(
+    files: Sequence[File],
+    settings: InputSettings,
+    notify: Notify | None,
+    wanted: Callable[[File], bool] = lambda _: True,
+) -> Iterator[Flows]:
+    labeller = Labeller(settings, files, notify)
+    passed_over = []
+    found = False
+    for file in filter(wanted, files):
+        started = False
+        try:
+            for flows in _iter_file(file, settings):
+                started = started or flows.flows > 0
+                found = True
+                yield labeller.label(replace(flows, source=file.name))
+        except UnknownFormatError as error:
+            if file.named or started:
+                raise
+            passed_over.append(str(error))
+            if notify:
+                notify(f"Passed over: {error}")
+    if not found:
+        raise FlowError(f"No flows were found: {passed_over[0] if passed_over else 'there are no files.'}")
+
+
+def _iter_file(file: File, settings: InputSettings) -> Iterator[Flows]:
+    tally, rows = Tally(), 0
+    with opened(file) as stream:
+        if kind := capture.MAGIC.get(stream.magic):
+            batches = capture.iter_capture(BufferedReader(stream), file.name, kind, settings)
+        elif stream.magic == parquet.MAGIC:
+            batches = parquet.iter_parquet(stream, file, settings)
+        else:
+            batches = _iter_text(stream, file.name, settings)
+        for flows in batches:
+            tally.add(flows.tally)
+            rows += flows.table.height
+            yield flows
+    if tally.problems and not rows and not tally.others:
+        raise UnknownFormatError(f"{file.name} has no readable flow: {tally.describe_problems()[0]}.")
+
+
+def _iter_text(stream: Stream, name: str, settings: InputSettings) -> Iterator[Flows]:
+    parser = FlowParser(name, settings=settings)
+    for index, lines in enumerate(iter_lines(stream, name)):
+        if index == 0 and (explanation := explain_unreadable(lines.data)):
+            raise UnknownFormatError(f"{name} {explanation}.")
+        flows = parser.finish(lines.data) if lines.last else parser.feed(lines.data, more=lines.more)
+        if flows:
+            yield flows
+        elif lines.last:
             raise UnknownFormatError(f"{name} is empty.")
-        yield flows

@@ -31,7 +31,7 @@ FLOW_COLUMNS: Mapping[str, pl.DataType] = {
     "time": pl.Float64(),
     # The sensor's name for the flow: Zeek's uid, Suricata's flow_id. Absent for the other sensors.
     "flow_id": pl.String(),
-    # The side that opened the flow, and the other. IPv6 is in its short lower-case form; a flow that
+    # The side that sent first, and the other. IPv6 is in its short lower-case form; a flow that
     # is not IP may hold MAC addresses. Absent in tables that were published without addresses.
     "src_addr": pl.String(),
     "dst_addr": pl.String(),
@@ -70,6 +70,8 @@ FLOW_COLUMNS: Mapping[str, pl.DataType] = {
     "state": pl.Enum(STATES),
     # The application protocol in the sensor's own words. For display only: sensors disagree on it.
     "service": pl.String(),
+    # Whether one of Suricata's rules fired on the flow. For labelling only; absent for the other sensors.
+    "alerted": pl.Boolean(),
     # "benign", or an attack family. Absent if the flow is unlabelled.
     "label": pl.String(),
 }

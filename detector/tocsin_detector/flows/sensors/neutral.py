@@ -6,15 +6,37 @@ from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.schema import FLOW_COLUMNS
 
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
+ECHO_REPLIES = {ICMP: (8, 0), ICMPV6: (128, 129)}
+"""The types of an echo request and of its reply."""
 FLAG_BITS = {"fin": 0x01, "syn": 0x02, "rst": 0x04}
 # IANA's keywords, and the sensors' own spellings of them.
 _PROTOCOLS = {
-    **{"icmp": ICMP, "igmp": 2, "ipip": 4, "tcp": TCP, "egp": 8, "udp": UDP, "ipv6": 41, "rsvp": 46},
-    **{"gre": 47, "esp": 50, "ah": 51, "ipv6-icmp": ICMPV6, "icmp6": ICMPV6, "icmpv6": ICMPV6},
-    **{"eigrp": 88, "ospf": 89, "pim": 103, "vrrp": 112, "l2tp": 115, "sctp": SCTP},
+    "icmp": ICMP,
+    "igmp": 2,
+    "ipip": 4,
+    "tcp": TCP,
+    "egp": 8,
+    "udp": UDP,
+    "ipv6": 41,
+    "rsvp": 46,
+    "gre": 47,
+    "esp": 50,
+    "ah": 51,
+    "ipv6-icmp": ICMPV6,
+    "icmp6": ICMPV6,
+    "icmpv6": ICMPV6,
+    "eigrp": 88,
+    "ospf": 89,
+    "pim": 103,
+    "vrrp": 112,
+    "l2tp": 115,
+    "sctp": SCTP,
     # Argus names some UDP flows after what they carry.
-    **{"rtp": UDP, "rtcp": UDP, "udt": UDP},
+    "rtp": UDP,
+    "rtcp": UDP,
+    "udt": UDP,
     **{str(number): number for number in range(256)},
+    **{f"{number}.0": number for number in range(256)},
     **{f"{number:03}": number for number in range(100)},
 }
 _ETHERNET_HEADER = 14
@@ -60,7 +82,10 @@ def ip_bytes(frame_bytes: pl.Series, packets: pl.Series, protocol: pl.Series) ->
 
 
 def flow_table(**columns: pl.Series) -> pl.DataFrame:
-    """Completes a sensor's columns to the flow schema."""
+    """Completes a sensor's columns to the flow schema.
+
+    An extra column, `answered`, can stand in for the packets of each side in working out the state.
+    """
     absent = [pl.lit(None, dtype).alias(name) for name, dtype in FLOW_COLUMNS.items() if name not in columns]
     return derive(pl.DataFrame(columns).with_columns(absent))
 
@@ -88,7 +113,7 @@ def derive(table: pl.DataFrame) -> pl.DataFrame:
         .with_columns(
             *(pl.when(applies).then(pl.col(name)).alias(name) for name, applies in only.items()),
             transport=transport,
-            state=_state(),
+            state=_state(pl.col("answered") if "answered" in table.columns else pl.lit(None)),
             packets=pl.coalesce(pl.col("src_packets") + pl.col("dst_packets"), "packets"),
             bytes=pl.coalesce(pl.col("src_bytes") + pl.col("dst_bytes"), "bytes"),
         )
@@ -97,17 +122,18 @@ def derive(table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _state() -> pl.Expr:
+def _state(answered: pl.Expr) -> pl.Expr:
+    answered = pl.coalesce(pl.col("dst_packets") > 0, answered)
     src_syn, dst_syn = pl.col("src_syn"), pl.col("dst_syn")
     is_tcp = pl.col("protocol").eq_missing(TCP)
     rules = {
-        "one_way": ~is_tcp & (pl.col("dst_packets") == 0),
-        "two_way": ~is_tcp & (pl.col("dst_packets") > 0),
+        "one_way": ~is_tcp & ~answered,
+        "two_way": ~is_tcp & answered,
         "reset": src_syn & dst_syn & (pl.col("src_rst") | pl.col("dst_rst")),
         "closed": src_syn & dst_syn & (pl.col("src_fin") | pl.col("dst_fin")),
         "established": src_syn & dst_syn,
         "rejected": src_syn & pl.col("dst_rst"),
-        "attempt": src_syn & (pl.col("dst_packets").fill_null(0) == 0),
+        "attempt": src_syn & ~answered.fill_null(False),
         "partial": src_syn.is_not_null(),
     }
     return pl.coalesce(

@@ -8,7 +8,14 @@ from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
 from tocsin_detector.flows.formats import Format
 from tocsin_detector.flows.schema import FLOW
-from tocsin_detector.flows.sensors.neutral import ICMP, ICMPV6, endpoints, flow_table, protocol_numbers
+from tocsin_detector.flows.sensors.neutral import (
+    ICMP,
+    ICMPV6,
+    derive,
+    endpoints,
+    flow_table,
+    protocol_numbers,
+)
 
 _FIELDS = (
     *("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "ip_proto", "service"),
@@ -24,8 +31,19 @@ _PAIRED_TYPES = {
 _LETTERS = {"syn": "SH", "fin": "FI", "rst": "RI"}
 # The history that each conn_state implies, for logs that leave the history out.
 _HISTORIES = {
-    **{"S0": "S", "S1": "Sh", "SF": "ShFf", "REJ": "Sr", "S2": "ShF", "S3": "Shf", "RSTO": "ShR"},
-    **{"RSTR": "Shr", "RSTOS0": "SR", "RSTRH": "hr", "SH": "SF", "SHR": "hf", "OTH": ""},
+    "S0": "S",
+    "S1": "Sh",
+    "SF": "ShFf",
+    "REJ": "Sr",
+    "S2": "ShF",
+    "S3": "Shf",
+    "RSTO": "ShR",
+    "RSTR": "Shr",
+    "RSTOS0": "SR",
+    "RSTRH": "hr",
+    "SH": "SF",
+    "SHR": "hf",
+    "OTH": "",
 }
 
 
@@ -47,7 +65,7 @@ def _convert(cells: Cells) -> pl.DataFrame:
     history = cells.text("history")
     if history.has_nulls():
         history = history.fill_null(state.replace_strict(_HISTORIES, default=None, return_dtype=pl.String))
-    return flow_table(
+    table = flow_table(
         time=time,
         flow_id=cells.text("uid"),
         **hosts,
@@ -68,6 +86,22 @@ def _convert(cells: Cells) -> pl.DataFrame:
         **{f"dst_{flag}": history.str.contains(f"[{letters.lower()}]") for flag, letters in _LETTERS.items()},
         service=cells.text("service"),
         label=families(cells.text("label"), cells.text("detailedlabel")),
+    )
+    return _sender_first(table)
+
+
+def _sender_first(table: pl.DataFrame) -> pl.DataFrame:
+    """Zeek names a silent host as the originator if the packets look like replies. Other sensors do not."""
+    flipped = (table["src_packets"] == 0) & (table["dst_packets"] > 0) & (table["transport"] != "icmp")
+    if not flipped.any():
+        return table
+    flipped = flipped.fill_null(False)
+    return derive(
+        table.with_columns(
+            table[f"{other}_{name}"].zip_with(flipped, table[f"{side}_{name}"]).alias(f"{side}_{name}")
+            for side, other in (("src", "dst"), ("dst", "src"))
+            for name in ("addr", "port", "packets", "bytes", *_LETTERS)
+        )
     )
 
 

@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 import polars as pl
 
 from tocsin_detector.flows.cells import Cells
+from tocsin_detector.flows.errors import FlowError, lacking
+from tocsin_detector.flows.formats import PACKETS
 from tocsin_detector.flows.schema import Schema
 
 
@@ -15,11 +17,15 @@ def table_of(
     *,
     spellings: Mapping[str, Sequence[str]] | None = None,
     signed: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> pl.DataFrame:
     """`spellings` are a column's other names. Outside `signed`, a negative number means unset."""
     names = {
         name: (name, *(spellings or {}).get(name, ())) for name in (*schema.numeric, *schema.categorical)
     }
+    missing = [name for name in names if name not in optional and not any(map(cells.has, names[name]))]
+    if missing:
+        raise FlowError(f"{cells.source} {lacking(schema.name, missing)}.")
     return pl.DataFrame(
         {
             **{
@@ -30,6 +36,10 @@ def table_of(
             "label": label,
         }
     )
+
+
+def with_packets(table: pl.DataFrame, sent: str, received: str) -> pl.DataFrame:
+    return table.with_columns((pl.col(sent) + pl.col(received)).alias(PACKETS))
 
 
 def _spelled(values: pl.Series, vocabulary: Sequence[str]) -> pl.Series:

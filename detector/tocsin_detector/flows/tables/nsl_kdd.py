@@ -54,12 +54,15 @@ def _headerless(row: Sequence[str]) -> Sequence[str] | None:
     return None
 
 
+def _classes(names: pl.Series) -> pl.Series:
+    return families(names.str.to_lowercase().str.strip_chars_end(".")).replace(_CLASS_OF)
+
+
 def _convert(cells: Cells) -> pl.DataFrame:
     names = cells.text("label", "labels", "class", "attack", "attack_type", "outcome")
-    label = families(names.str.to_lowercase().str.strip_chars_end(".")).replace(_CLASS_OF)
-    return table_of(cells, SCHEMA, label)
+    return table_of(cells, SCHEMA, _classes(names))
 
 
 FORMAT = Format(
-    "nsl-kdd", SCHEMA, _FEATURES, _convert, headerless=_headerless, optional_columns=("difficulty",)
+    "nsl-kdd", SCHEMA, _FEATURES, _convert, _classes, headerless=_headerless, optional_columns=("difficulty",)
 )

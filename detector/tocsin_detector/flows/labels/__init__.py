@@ -1,0 +1,1 @@
+"""The sources of labels other than a column: ranges, Suricata alerts and feedback."""

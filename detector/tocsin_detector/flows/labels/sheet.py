@@ -1,0 +1,68 @@
+"""Reads the small CSV files in which people write labels. Any mistake in one is an error."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tocsin_detector.flows.cells import decode, key
+from tocsin_detector.flows.diagnosis import explain_unreadable
+from tocsin_detector.flows.errors import FlowError
+from tocsin_detector.flows.families import family
+from tocsin_detector.flows.layout import SEPARATORS, split_fields
+from tocsin_detector.flows.schema import ATTACK, BENIGN
+
+MAX_BYTES = 16 << 20
+_REMARKS = ("note", "notes", "comment")
+
+
+def read_sheet(
+    path: Path, required: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row by column, with its place for messages. Lines that start with # are comments."""
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if explanation := "is larger than 16 MB" if len(data) > MAX_BYTES else explain_unreadable(data):
+        raise FlowError(f"{path} {explanation}.")
+    columns = {key(name): name for name in (*required, *optional, *_REMARKS)}
+    names: list[str] = []
+    separator = ","
+    for number, line in enumerate(decode(data).removeprefix("\ufeff").split("\n"), 1):
+        line = line.rstrip("\r")
+        if not line.strip(SEPARATORS + ' "') or line.lstrip(' "').startswith(("#", "sep=")):
+            continue
+        place = f"{path}, line {number}"
+        if not names:
+            separator = max(SEPARATORS, key=line.count)
+        cells = split_fields(line, separator, quoted=True)
+        if cells is None:
+            raise FlowError(f"{place}: a quotation mark is not closed.")
+        cells = [cell.strip() for cell in cells]
+        if not names:
+            names = [columns.get(key(cell), cell) for cell in cells]
+            _check_header(place, [name for name in names if name], required, (*optional, *_REMARKS))
+        elif any(cell for name, cell in zip([*names, *[""] * len(cells)], cells, strict=False) if not name):
+            raise FlowError(f"{place}: there is a value in a column that has no name.")
+        elif [key(cell) for cell in cells] != [key(name) for name in names]:
+            yield place, dict.fromkeys(columns.values(), "") | dict(zip(names, cells, strict=False))
+
+
+def sheet_label(place: str, word: str) -> str | None:
+    if not word:
+        raise FlowError(f"{place}: the label is empty; write benign, attack, a family, or unlabelled.")
+    # Any other word names an attack family, and a slip of the pen must not make an attack of benign flows.
+    label = family(word)
+    near = difflib.get_close_matches(
+        word.lower(), (BENIGN, "normal", "unlabelled", "false positive"), cutoff=0.8
+    )
+    if near and label not in (None, BENIGN, ATTACK):
+        raise FlowError(f"{place}: '{word}' would name an attack; did you mean '{near[0]}'?")
+    return label
+
+
+def _check_header(place: str, names: Sequence[str], required: Sequence[str], optional: Sequence[str]) -> None:
+    known = {*required, *optional}
+    if len(set(names)) < len(names) or not set(required) <= set(names) <= known:
+        raise FlowError(
+            f"{place}: the header must name {' and '.join(required)}, and may name {', '.join(optional)}, "
+            f"each once; it has {', '.join(names)[:200]}."
+        )

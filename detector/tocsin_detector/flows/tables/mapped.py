@@ -1,0 +1,56 @@
+"""Any other table, read through a user's column mapping."""
+
+from functools import partial
+
+import polars as pl
+
+from tocsin_detector.flows.cells import Cells
+from tocsin_detector.flows.families import families
+from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW
+from tocsin_detector.flows.sensors.neutral import flags_from_letters, flow_table, protocol_numbers
+from tocsin_detector.flows.settings import ColumnMapping
+from tocsin_detector.flows.tables.columns import table_of
+
+
+def mapped_format(mapping: ColumnMapping) -> Format:
+    columns = [*mapping.flow.values(), *mapping.numeric, *mapping.categorical]
+    if mapping.label:
+        columns.append(mapping.label)
+    return Format(mapping.name, mapping.definition(), columns, partial(_convert, mapping))
+
+
+def _convert(mapping: ColumnMapping, cells: Cells) -> pl.DataFrame:
+    words = cells.text(mapping.label) if mapping.label else cells.nothing()
+    label = families(words)
+    if mapping.benign:
+        is_benign = words.str.to_lowercase().is_in([word.lower() for word in mapping.benign])
+        label = label.replace(BENIGN, ATTACK).set(is_benign.fill_null(False), BENIGN)
+    schema = mapping.definition()
+    if schema != FLOW:
+        return table_of(cells, schema, label, signed=schema.numeric)
+    columns = {}
+    for name, column in mapping.flow.items():
+        if name.endswith("_flags"):
+            columns |= flags_from_letters(name.removesuffix("_flags"), cells.text(column).fill_null(""))
+        else:
+            columns[name] = _flow_column(cells, name, column)
+    return flow_table(**columns, label=label)
+
+
+def _flow_column(cells: Cells, name: str, column: str) -> pl.Series:
+    match name.rpartition("_")[2]:
+        case "time":
+            return cells.required(cells.time(column))
+        case "addr":
+            return cells.required(cells.address(column))
+        case "protocol":
+            return protocol_numbers(cells.text(column))
+        case "port" | "type" | "code":
+            return cells.port(column)
+        case "packets" | "bytes":
+            return cells.count(column)
+        case "duration":
+            return cells.amount(column)
+        case _:
+            return cells.text(column)
