@@ -1,3 +1,47 @@
-.PHONY: contracts
-contracts:
-	.venv/bin/python -m tocsin_cli.solidity $(NAMES)
+PYTHON ?= python3
+BIN := .venv/bin
+ENVIRONMENT := .venv/.installed
+
+.PHONY: help install demo test test-long lint contracts wheel bench constraints
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  make \1: \2/p' Makefile
+
+install: $(ENVIRONMENT) ## Make the Python environment in .venv
+
+$(ENVIRONMENT): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tocsin needs Python 3.11 or later: try make PYTHON=python3.11.")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: install ## Run a whole federation on this machine; ARGS are passed on
+	$(BIN)/tocsin demo $(ARGS)
+
+test: install ## Run the tests; ARGS go to pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-long: install ## Run the soak tests and the full-size targets
+	$(BIN)/pytest -m long --timeout 7200 $(ARGS)
+
+lint: install ## Check style, types, import layers and the compiled contracts
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy --strict
+	$(BIN)/python -m tocsin_cli.solidity --lint --check
+
+contracts: install ## Compile the contracts, or only those in NAMES
+	$(BIN)/python -m tocsin_cli.solidity $(NAMES)
+
+wheel: install ## Build the wheel in dist/
+	rm -f dist/tocsin-*.whl
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+
+bench: install ## Run every benchmark
+	@set -e; for script in benchmarks/[!_]*.py; do echo "== $$script"; $(BIN)/python "$$script"; done
+
+constraints: ## Pin the versions now in .venv
+	{ echo '# The versions that the tests ran against. Written by `make constraints`.'; \
+	  $(BIN)/python -m pip list --format freeze --exclude tocsin --exclude pip --exclude setuptools \
+	  | sed 's/+.*//'; } > constraints.txt

@@ -1,11 +1,12 @@
 """Compiles the contracts into the artifacts that ship in the wheel.
 
-python -m tocsin_cli.solidity [--check] [NAME...]
+python -m tocsin_cli.solidity [--check] [--lint] [NAME...]
 """
 
 import json
 import posixpath
 import re
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -112,14 +113,22 @@ def build(root: Path, names: Sequence[str] = (), *, check: bool = False) -> list
     return stale
 
 
+def _solhint_passes() -> bool:
+    options = ["--disc", "--noPoster", "--max-warnings", "0"]  # --disc: no check for updates
+    return subprocess.call([*toolchain.solhint(), *options, f"{CONTRACTS}/**/*.sol"]) == 0
+
+
 def _main(
     names: Annotated[list[str] | None, typer.Argument(help="Only these contracts.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if out of date.")] = False,
+    lint: Annotated[bool, typer.Option("--lint", help="Run solhint first.")] = False,
 ) -> None:
     """Compile contracts/ into the ledger's artifacts. Run from the root of the checkout."""
     try:
         if not CONTRACTS.is_dir():
             raise CliError("There is no contracts folder here: run this from the root of the checkout.")
+        if lint and not _solhint_passes():
+            raise typer.Exit(1)
         stale = build(Path(), names or (), check=check)
     except CliError as error:
         print(error, file=sys.stderr)
