@@ -46,12 +46,16 @@ class TrainingSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    steps: int = Field(default=25, ge=1, le=100_000)
+    steps: int = Field(default=20, ge=1, le=100_000)
     batch_size: int = Field(default=128, ge=1, le=8192)
-    learning_rate: float = Field(default=0.01, gt=0, le=1)
-    epsilon: float = Field(default=1e-3, gt=0, le=1)
+    learning_rate: float = Field(default=0.035, gt=0, le=1)
+    epsilon: float = Field(default=0.015, gt=0, le=1)
     """Adam's floor under the gradient's size. A high one keeps a site with little to learn quiet."""
     balance: float = Field(default=0.5, ge=0, le=1)
     """How a batch is drawn: 0 in proportion to the site's families, 1 the same number of each."""
-    prior_adjustment: float = Field(default=0.5, ge=0, le=2)
-    """How far the loss discounts the site's own class mix, so that it is not taught to everyone."""
+    prior_adjustment: float | None = Field(default=None, ge=0, le=2)
+    """How far the loss discounts the site's own class mix, so that it is not taught to everyone.
+
+    By default 0.25 with two classes, where more raises false alarms, and 1 with several, where less
+    loses the rare ones.
+    """

@@ -21,7 +21,10 @@ def train(
         raise DetectorError("There are no labelled flows to train on.")
     batches = _draw_batches(samples, settings, seed)
     mix = np.bincount(samples.targets[batches].ravel(), minlength=len(spec.classes)) / batches.size
-    offsets = torch.from_numpy(settings.prior_adjustment * np.log(mix + _RAREST_PRIOR)).float()
+    adjustment = settings.prior_adjustment
+    if adjustment is None:
+        adjustment = 0.25 if len(spec.classes) == 2 else 1.0
+    offsets = torch.from_numpy(adjustment * np.log(mix + _RAREST_PRIOR)).float()
 
     network = network_with(spec, weights)
     adam = _Adam(network.weights.numpy(), settings)

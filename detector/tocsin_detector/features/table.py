@@ -31,5 +31,6 @@ def _features(schema: Schema, column: str) -> dict[str, pl.Expr]:
     value = pl.col(column)
     if column in schema.categorical:
         return {f"{column}={word}": value == word for word in schema.categorical[column]}
-    # The double logarithm gives a rate in [0, 1] and a count of 10^9 bytes a like range.
-    return {column: value.sign() * value.abs().log1p().log1p()}
+    # The double logarithm gives a rate in [0, 1] and a count of 10^9 bytes a like range. It leaves little
+    # room between none and a few, which is often the telling difference, so that gets a flag.
+    return {column: value.sign() * value.abs().log1p().log1p(), f"{column}=nonzero": value != 0}
