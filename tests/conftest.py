@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.namespaces import network  # noqa: F401 (a fixture)
 from tocsin_cli.children import TOCSIN
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -27,9 +28,9 @@ def devnet(tmp_path_factory):
 @pytest.fixture(scope="session")
 def anvil(tmp_path_factory):
     """A plain Anvil, for tests that move its clock or roll it back: `rpc_url`, `chain_id`, `faucet_key`."""
-    from tocsin_cli.devnet.launch import run_devnet
+    from tocsin_cli.devnet.plain import run_plain_chain
 
-    with run_devnet(tmp_path_factory.mktemp("anvil")) as running:
+    with run_plain_chain(tmp_path_factory.mktemp("anvil")) as running:
         yield running
 
 

@@ -77,6 +77,7 @@ class Children:
         self._logs = logs
         self._children: list[Child] = []
         self._caught: list[signal.Signals] = []
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         self._logs.mkdir(parents=True, exist_ok=True)
@@ -127,7 +128,8 @@ class Children:
                 process_group=self._guard.pid,
             )
         child = Child(name, process, path, log_start)
-        self._children = [other for other in self._children if other.running] + [child]
+        with self._lock:
+            self._children = [other for other in self._children if other.running] + [child]
         return child
 
 

@@ -1,22 +1,23 @@
-"""A Kubo node in a private swarm: it speaks only to holders of the swarm key, and dials only its peers."""
+"""A Kubo node in a private swarm: it speaks only to holders of the swarm key."""
 
 import ipaddress
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tocsin_cli import toolchain
 from tocsin_cli.children import Child, Children, accepts, require_free_port
-from tocsin_cli.devnet.files import write_private
 from tocsin_cli.errors import CliError
+from tocsin_cli.private_files import write_private
 
 _SWARM_KEY_HEADER = "/key/swarm/psk/1.0.0/\n/base16/\n"
+_SWARM_KEY = re.compile(r"/key/swarm/psk/1\.0\.0/\s+/base16/\s+([0-9a-fA-F]{64})\s*")
 
 # Everything with which Kubo would find, or be found by, the public network.
 _PRIVATE: dict[str, object] = {
@@ -28,11 +29,14 @@ _PRIVATE: dict[str, object] = {
     "DNS.Resolvers": {},
     "Discovery.MDNS.Enabled": False,
     "HTTPRetrieval.Enabled": False,
+    # With no routing, asking every peer is the only way to find a blob.
+    "Internal.Bitswap.BroadcastControl.Enable": False,
     "Ipns.DelegatedPublishers": [],
     "Plugins.Plugins.telemetry.Config.Mode": "off",
     "Provide.Enabled": False,
     "Routing.DelegatedRouters": [],
     "Routing.Type": "none",
+    "Swarm.ConnMgr.Type": "none",
     "Swarm.DisableNatPortMap": True,
     "Swarm.EnableHolePunching": False,
     "Swarm.RelayClient.Enabled": False,
@@ -62,16 +66,26 @@ class Kubo:
     api_port: int
     swarm_port: int
     listen: str = "127.0.0.1"
-    peers: Sequence[str] = ()
 
     @property
     def api(self) -> str:
         """Kubo's RPC gives full control to any caller, so it is never on another address."""
         return multiaddr("127.0.0.1", self.api_port)
 
-    def start(self, children: Children) -> Child:
+    def peer_id(self) -> str:
+        """Known before the first start: asking makes the repository, and with it the node's identity."""
+        return str(self._config()["Identity"]["PeerID"])
+
+    def peer_address(self, host: str | None = None) -> str:
+        """What others dial. Name the `host` when listening on every address, or behind a NAT."""
+        return f"{multiaddr(host or self.listen, self.swarm_port)}/p2p/{self.peer_id()}"
+
+    def require_free_ports(self) -> None:
         require_free_port(self.api_port, "127.0.0.1", "the IPFS API")
         require_free_port(self.swarm_port, self.listen, "the IPFS swarm")
+
+    def start(self, children: Children) -> Child:
+        self.require_free_ports()
         self._configure()
         return children.start("ipfs", [*toolchain.kubo(), "daemon"], env=self._environment(self.repository))
 
@@ -96,9 +110,15 @@ class Kubo:
             if done.returncode:
                 raise CliError(f"Kubo could not make {self.repository} ({done.stderr.strip()}).")
             draft.rename(self.repository)
-        return json.loads((self.repository / "config").read_text())
+        try:
+            return json.loads((self.repository / "config").read_bytes())
+        except ValueError as error:
+            raise CliError(f"{self.repository / 'config'} is damaged: restore it from a backup.") from error
 
     def _configure(self) -> None:
+        key = _SWARM_KEY.fullmatch(self.swarm_key.read_text("utf-8-sig", errors="replace"))
+        if not key:
+            raise CliError(f"{self.swarm_key} is not an IPFS swarm key.")
         config = self._config()
         addresses = {"Addresses.API": self.api, "Addresses.Swarm": [multiaddr(self.listen, self.swarm_port)]}
         for path, value in (_PRIVATE | addresses).items():
@@ -109,4 +129,4 @@ class Kubo:
                 section = section[parent]
             section[last] = value
         write_private(self.repository / "config", json.dumps(config, indent=2))
-        write_private(self.repository / "swarm.key", self.swarm_key.read_text())
+        write_private(self.repository / "swarm.key", f"{_SWARM_KEY_HEADER}{key[1]}\n")

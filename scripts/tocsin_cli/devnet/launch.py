@@ -1,57 +1,150 @@
-"""Starts a devnet."""
+"""Starts and stops a devnet: for the length of a `with` block, or detached."""
 
+import contextlib
+import fcntl
 import json
+import math
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-import coincurve
-from eth_hash.auto import keccak
+import psutil
 
-from tocsin_cli import toolchain
-from tocsin_cli.children import Children, accepts, free_port
-from tocsin_cli.devnet.files import write_private
-from tocsin_cli.kubo import Kubo, new_swarm_key
+from tocsin_cli.children import Child, Children, accepts
+from tocsin_cli.devnet import engines, processes
+from tocsin_cli.devnet.settings import (
+    CHAIN_ID,
+    FAUCET_KEY,
+    LOOPBACK,
+    RPC_TOKEN,
+    SWARM_KEY,
+    Settings,
+    load,
+    prepare,
+)
+from tocsin_cli.errors import CliError
+from tocsin_cli.private_files import write_private
 
-CHAIN_ID = 31337
+_SERVICE = (sys.executable, "-P", "-m", "tocsin_cli.devnet.service")
+_STOP_SECONDS = 30
 
 
 @dataclass(frozen=True)
 class Devnet:
+    """How to reach a devnet; `devnet.json` holds the same. Secrets appear only as the paths of files."""
+
+    chain: str
+    chain_id: int
     rpc_url: str
     ipfs_api: str
-    chain_id: int
+    peer_address: str
     faucet_key: Path
+    swarm_key: Path
+    public_rpc_url: str | None
+    rpc_token: Path | None
+    tls_cert: Path | None
+
+    def document(self) -> dict[str, Any]:
+        return {"version": 1} | {k: str(v) if isinstance(v, Path) else v for k, v in asdict(self).items()}
 
 
-@contextmanager
-def run_devnet(directory: Path) -> Iterator[Devnet]:
+def describe(directory: Path, settings: Settings) -> Devnet:
+    kubo, public = settings.kubo(directory), settings.open_to_others
+    return Devnet(
+        chain=settings.chain.value,
+        chain_id=CHAIN_ID,
+        rpc_url=f"http://{LOOPBACK}:{settings.rpc_port}",
+        ipfs_api=kubo.api,
+        peer_address=kubo.peer_address(settings.host_name if public else None),
+        faucet_key=directory / FAUCET_KEY,
+        swarm_key=directory / SWARM_KEY,
+        public_rpc_url=settings.public_rpc_url if public else None,
+        rpc_token=directory / RPC_TOKEN if public else None,
+        tls_cert=settings.tls_cert if public else None,
+    )
+
+
+def set_up(directory: Path, **choices: Any) -> Settings:
+    """All that precedes a start, done in the caller's process so that it sees installs and errors."""
+    if processes.service_of(directory):
+        raise CliError(f"A devnet is already running in {directory}: `tocsin devnet down` stops it.")
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (directory / ".set-up.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        settings = prepare(directory, **choices)
+        engines.program(settings.chain)
+        document = describe(directory, settings).document()
+        write_private(directory / "devnet.json", json.dumps(document, indent=2) + "\n")
+    return settings
+
+
+@contextlib.contextmanager
+def run_devnet(directory: Path, **choices: Any) -> Iterator[Devnet]:
+    """A devnet that ends with the block. `choices` are fields of `Settings`."""
     directory = directory.absolute()
-    directory.mkdir(parents=True, exist_ok=True)
-    key = coincurve.PrivateKey()
-    write_private(directory / "faucet.key", key.to_hex() + "\n")
-    write_private(directory / "swarm.key", new_swarm_key())
-    faucet = "0x" + keccak(key.public_key.format(compressed=False)[1:])[-20:].hex()
-    genesis = {
-        "config": {"chainId": CHAIN_ID},
-        "timestamp": hex(int(time.time())),
-        "gasLimit": hex(30_000_000),
-        "difficulty": "0x0",
-        "alloc": {faucet: {"balance": hex(10**27)}},
-    }
-    write_private(directory / "genesis.json", json.dumps(genesis))
-    port = free_port()
-    kubo = Kubo(directory / "ipfs", directory / "swarm.key", free_port(), free_port())
+    settings = set_up(directory, **choices)
     with Children(directory / "logs") as children:
-        options = f"--port {port} --host 127.0.0.1 --accounts 0 --no-cors --quiet --hardfork prague --prune-history 32"
-        anvil = children.start(
-            "chain", [*toolchain.anvil(), *options.split(), "--init", directory / "genesis.json"]
+        _await_ready(children.start("devnet", [*_SERVICE, directory]), settings)
+        yield describe(directory, settings)
+
+
+def up(directory: Path, **choices: Any) -> None:
+    """Starts a devnet that outlives this process. One that already runs as asked is left alone."""
+    directory = directory.absolute()
+    if processes.service_of(directory):
+        current = load(directory)
+        if all(value in (None, getattr(current, name)) for name, value in choices.items()):
+            while not accepts(current.rpc_port) and processes.service_of(directory):
+                time.sleep(0.1)
+            if processes.service_of(directory):
+                return
+    settings = set_up(directory, **choices)
+    path = directory / "logs" / "devnet.log"
+    path.parent.mkdir(exist_ok=True)
+    with path.open("ab") as log:
+        log_start = log.tell()
+        process = subprocess.Popen(
+            [*_SERVICE, directory], stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
         )
-        kubo.start(children).wait_until(kubo.ready)
-        anvil.wait_until(lambda: accepts(port))
-        devnet = Devnet(f"http://127.0.0.1:{port}", kubo.api, CHAIN_ID, directory / "faucet.key")
-        public = {"version": 1, "rpc_url": devnet.rpc_url, "ipfs_api": kubo.api, "chain_id": CHAIN_ID}
-        write_private(directory / "devnet.json", json.dumps(public, indent=2))
-        yield devnet
+    service = Child("devnet", process, path, log_start)
+    try:
+        _await_ready(service, settings)
+    except BaseException:
+        service.stop()
+        raise
+
+
+def down(directory: Path) -> bool:
+    """Stops the devnet and keeps its files. Returns whether it was running."""
+    service = processes.service_of(directory)
+    if service is None:
+        load(directory)  # a mistyped directory must not pass for a stopped devnet
+        return False
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family = [service, *service.children(recursive=True)]
+        service.terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while not all(map(processes.has_ended, family)):
+            if time.monotonic() > deadline:
+                service.kill()
+                deadline = math.inf
+            time.sleep(0.03)
+    return True
+
+
+def status(directory: Path) -> dict[str, Any]:
+    directory = directory.absolute()
+    settings = load(directory)
+    service = processes.service_of(directory)
+    pids = {"devnet": service.pid, **processes.children_of(service)} if service else {}
+    ready = len(pids) == 3 and accepts(settings.rpc_port) and accepts(settings.ipfs_port)
+    state = {"directory": str(directory), "running": service is not None, "ready": ready, "pids": pids}
+    return describe(directory, settings).document() | state
+
+
+def _await_ready(service: Child, settings: Settings) -> None:
+    service.wait_until(lambda: accepts(settings.rpc_port), math.inf)  # a long journal takes long to replay

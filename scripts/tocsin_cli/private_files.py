@@ -1,4 +1,4 @@
-"""Writing the devnet's small files so that a crash leaves each whole or absent."""
+"""Writing small files that only their owner can read, and that a crash leaves whole or absent."""
 
 import os
 from pathlib import Path
