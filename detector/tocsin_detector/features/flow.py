@@ -15,6 +15,9 @@ from tocsin_detector.weights import Floats
 RECENT = 12
 """How many of a host's earlier flows each flow is compared with."""
 
+_PADDED = 46
+"""Ethernet pads shorter packets to this many bytes, and some sensors count the padding."""
+
 DIRECTIONS = ("transit", "outbound", "inbound", "internal", "multicast")
 
 _SERVICES = {
@@ -59,9 +62,13 @@ def _log(value: pl.Expr, scale: float) -> pl.Expr:
     return value.cast(pl.Float32).clip(0, 1e12).log1p() / scale
 
 
+def _bytes(side: str) -> pl.Expr:
+    return pl.col(f"{side}bytes").clip(_PADDED * pl.col(f"{side}packets").fill_null(0).clip(0, 2**40))
+
+
 def _packet_size(side: str) -> pl.Expr:
-    size = pl.col(f"{side}bytes") / pl.col(f"{side}packets").clip(1)
-    return _log(size.clip(40, 1500) / 40 - 1, 2)
+    size = _bytes(side) / pl.col(f"{side}packets").clip(1)
+    return _log(size.clip(_PADDED, 1500) / _PADDED - 1, 2)
 
 
 _MEASURES = {
@@ -70,11 +77,11 @@ _MEASURES = {
     "duration.unknown": pl.col("duration").is_null(),
     "packets": _log(pl.col("packets") - 1, 4),
     "packets.unsplit": pl.col("src_packets").is_null(),
-    "bytes": _log(pl.col("bytes") / 64, 4),
+    "bytes": _log(_bytes("") / 64, 4),
     "src_packets": _log(pl.col("src_packets") - 1, 3),
     "dst_packets": _log(pl.col("dst_packets"), 3),
-    "src_bytes": _log(pl.col("src_bytes") / 64, 4),
-    "dst_bytes": _log(pl.col("dst_bytes") / 64, 4),
+    "src_bytes": _log(_bytes("src_") / 64, 4),
+    "dst_bytes": _log(_bytes("dst_") / 64, 4),
     "src_bytes.per_packet": _packet_size("src_"),
     "dst_bytes.per_packet": _packet_size("dst_"),
 }
