@@ -9,6 +9,10 @@ class Unreachable(LedgerError):
     """The chain, IPFS or one blob did not answer in time. Trying again may work."""
 
 
+class IpfsDown(Unreachable):
+    """This member's own daemon failed, which says nothing about any blob or its sender."""
+
+
 class BadBlob(LedgerError):
     """A blob is oversized, malformed or not what its hash says. Trying again will not help."""
 

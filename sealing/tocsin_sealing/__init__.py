@@ -16,7 +16,14 @@ if TYPE_CHECKING:
     from tocsin_sealing.sealer import Sealer
     from tocsin_sealing.shares import DecryptionShare, Product, give_share, multiply
     from tocsin_sealing.updates import CheckedUpdate, Context, SealedUpdate, check_update, check_updates
-    from tocsin_sealing.wrapping import new_wrapping_key, unwrap_share, wrap_share, wrapping_public_key
+    from tocsin_sealing.wrapping import (
+        decrypt_with,
+        encrypt_to,
+        new_wrapping_key,
+        unwrap_share,
+        wrap_share,
+        wrapping_public_key,
+    )
 else:
 
     def __getattr__(name):
@@ -59,6 +66,8 @@ __all__ = [
     "check_updates",
     "combine",
     "deal_key",
+    "decrypt_with",
+    "encrypt_to",
     "give_share",
     "multiply",
     "new_wrapping_key",

@@ -1,4 +1,4 @@
-"""A key share on its way from the dealer to its keyholder: HPKE (RFC 9180) to an X25519 key."""
+"""A secret on its way to one member, such as a key share from the dealer: HPKE (RFC 9180) to an X25519 key."""
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
@@ -23,26 +23,33 @@ def wrapping_public_key(private: bytes) -> bytes:
     return _private_key(private).public_key().public_bytes_raw()
 
 
+def encrypt_to(public: bytes, data: bytes, purpose: str, *context: bytes) -> bytes:
+    """Decrypting needs the same purpose and context. It does not show who encrypted."""
+    try:
+        return _SUITE.encrypt(data, X25519PublicKey.from_public_bytes(public), digest(purpose, *context))
+    except ValueError as error:
+        raise Malformed("The recipient's wrapping key is not a usable X25519 public key.") from error
+
+
+def decrypt_with(private: bytes, box: bytes, purpose: str, *context: bytes) -> bytes:
+    try:
+        return _SUITE.decrypt(box, _private_key(private), digest(purpose, *context))
+    except InvalidTag as error:
+        raise SealingError(
+            f"The {purpose} is damaged, or was wrapped for another member or federation."
+        ) from error
+
+
 def wrap_share(share: KeyShare, public: bytes, context: bytes) -> bytes:
     """Encrypt a share to its holder. `context` names the federation or holder; unwrapping needs the same."""
-    try:
-        box = _SUITE.encrypt(
-            share.to_bytes(), X25519PublicKey.from_public_bytes(public), _info(share.key, context)
-        )
-    except ValueError as error:
-        raise Malformed("The keyholder's wrapping key is not a usable X25519 public key.") from error
+    box = encrypt_to(public, share.to_bytes(), "key share", share.key.fingerprint, context)
     return _WRAPPED.encode([int.from_bytes(box)], [len(box)])
 
 
 def unwrap_share(key: ThresholdKey, wrapped: bytes, private: bytes, context: bytes) -> KeyShare:
     """Anyone can wrap, so `wrapped` must come from a source that vouches for the dealer."""
     _WRAPPED.decode(wrapped, [len(wrapped) - HEADER_BYTES])
-    try:
-        data = _SUITE.decrypt(wrapped[HEADER_BYTES:], _private_key(private), _info(key, context))
-    except InvalidTag as error:
-        raise SealingError(
-            "The key share is damaged, or was wrapped for another keyholder or federation."
-        ) from error
+    data = decrypt_with(private, wrapped[HEADER_BYTES:], "key share", key.fingerprint, context)
     return KeyShare.from_bytes(key, data)
 
 
@@ -50,7 +57,3 @@ def _private_key(private: bytes) -> X25519PrivateKey:
     if len(private) != WRAPPING_KEY_BYTES:
         raise Malformed(f"A wrapping key has {WRAPPING_KEY_BYTES} bytes, not {len(private)}.")
     return X25519PrivateKey.from_private_bytes(private)
-
-
-def _info(key: ThresholdKey, context: bytes) -> bytes:
-    return digest("wrap", key.fingerprint, context)

@@ -1,0 +1,91 @@
+"""The line of models as one member rebuilds it: from proven sums, and from a checkpoint only to catch up."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from tocsin_ledger.checkpoints import Weights, decode_checkpoint, encode_checkpoint, fetch_checkpoint, hash_of
+from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
+from tocsin_ledger.federation import Federation
+from tocsin_ledger.records import ModelRecord, Round
+from tocsin_ledger.rules import sites_of
+from tocsin_ledger.storage import write_durably
+from tocsin_ledger.sums import Fault, RoundSums
+
+log = logging.getLogger(__name__)
+
+ROUNDS_HELD = 2
+MODELS_HELD = 3
+
+
+class ModelLine:
+    def __init__(self, federation: Federation, path: Path) -> None:
+        """`path` keeps the newest weights over a restart."""
+        self._federation, self._path = federation, path
+        self._sums: dict[int, RoundSums] = {}
+        self._held: dict[bytes, Weights] = {}
+        with suppress(FileNotFoundError, BadBlob):
+            weights = decode_checkpoint(path.read_bytes(), federation.history.charter.weight_count)
+            self._held[hash_of(weights)] = weights
+
+    def sums(self, round_: Round) -> RoundSums:
+        held = self._sums.get(round_.number)
+        # After a rollback the same number names another round.
+        if held is None or held.round is not round_:
+            federation = self._federation
+            held = RoundSums(federation.history, round_, federation.ipfs, self._reporter(round_))
+            self._sums = dict([*self._sums.items(), (round_.number, held)][-ROUNDS_HELD:])
+        return held
+
+    def candidates(self, round_: Round) -> list[Weights]:
+        assert round_.judgement is not None
+        sums, opened = self.sums(round_), sites_of(round_.judgement.opened)
+        sums.open_from_hints(opened)
+        sums.open_from_shares(opened)
+        if sums.lacking(opened):
+            raise Unreachable(f"The blobs that open round {round_.number}'s sums are not all within reach.")
+        return sums.candidates(self.weights(round_.parent))
+
+    def weights(self, model: ModelRecord) -> Weights:
+        if model.hash not in self._held:
+            weights = self._obtain(model)
+            self._held = dict([*self._held.items(), (model.hash, weights)][-MODELS_HELD:])
+            write_durably(self._path, encode_checkpoint(weights))
+        return self._held[model.hash]
+
+    def _obtain(self, model: ModelRecord) -> Weights:
+        history = self._federation.history
+        round_ = history.rounds.get(model.round)
+        if round_ and self._descends_from_held(round_):
+            with suppress(Unreachable):
+                return self._rebuild(round_)
+            round_ = None
+        try:
+            return fetch_checkpoint(self._federation.ipfs, model, history.charter.weight_count)
+        except Unreachable:
+            if round_ is None:
+                raise
+        return self._rebuild(round_)
+
+    def _descends_from_held(self, round_: Round | None) -> bool:
+        while round_ and round_.parent.hash not in self._held:
+            round_ = self._federation.history.rounds.get(round_.parent.round)
+        return round_ is not None
+
+    def _rebuild(self, round_: Round) -> Weights:
+        assert round_.model is not None
+        weights = self.candidates(round_)[round_.step - 1]
+        if hash_of(weights) != round_.model.hash:
+            raise LedgerError(
+                f"Round {round_.number}'s scorers agreed on a model that its sums do not give; run `tocsin audit`."
+            )
+        return weights
+
+    def _reporter(self, round_: Round) -> Callable[[Fault], None]:
+        def report(fault: Fault) -> None:
+            name = self._federation.history.name(fault.member)
+            details = {"round": round_.number, "member": name, "fault": fault.kind}
+            log.warning("Bad %s from %s. %s", fault.kind, name, fault.sentence, extra=details)
+
+        return report

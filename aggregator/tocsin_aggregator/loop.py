@@ -1,0 +1,102 @@
+"""The life of a long-running member: read the ledger, do what is due, and outlast whatever fails.
+
+A duty looks at the history and acts if there is something to do. None relies on having run before, so a
+restart or a rollback needs no recovery of its own.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tocsin_ledger.errors import LedgerError, Refused
+from tocsin_ledger.federation import Federation
+from tocsin_sealing import SealingError
+
+log = logging.getLogger(__name__)
+
+Duty = Callable[[], None]
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.04, 1.0
+LONGEST_RETRY = 30.0
+# Another member was quicker, or this member's own transaction has yet to be read back.
+_RACES = {"AlreadyActed", "NotLatestModel", "WrongMoment"}
+
+
+@dataclass
+class Trouble:
+    sentence: str
+    times: int
+    retry_at: float
+
+
+class Loop:
+    def __init__(
+        self, federation: Federation, duties: Sequence[Duty], expected: tuple[type[Exception], ...] = ()
+    ) -> None:
+        """`expected` adds to the errors that are logged as a sentence. Any other gets its traceback."""
+        self.federation = federation
+        self.troubles: dict[str, Trouble] = {}
+        """By duty, while it keeps failing."""
+        self.failures = 0
+        self.last_poll = time.monotonic()
+        self._duties = duties
+        self._expected = (LedgerError, SealingError, OSError, *expected)
+        self._last_news = time.monotonic()
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            if self._attempt(self.read_ledger):
+                for duty in self._duties:
+                    began = time.monotonic()
+                    self._attempt(duty)
+                    # A duty that took a while has acted, or has let the history go stale.
+                    stale = time.monotonic() - began > 0.005
+                    if stop.is_set() or (stale and not self._attempt(self.read_ledger)):
+                        break
+            quiet = time.monotonic() - self._last_news
+            stop.wait(min(max(quiet / 5, SHORTEST_PAUSE), LONGEST_PAUSE))
+
+    def read_ledger(self) -> None:
+        history = self.federation.history
+        before = history.latest and (history.latest.number, history.latest.phase)
+        if self.federation.poll():
+            self._last_news = time.monotonic()
+            latest = self.federation.history.latest
+            if before != (latest and (latest.number, latest.phase)):
+                for trouble in self.troubles.values():
+                    trouble.retry_at = 0
+        self.last_poll = time.monotonic()
+
+    def _attempt(self, duty: Duty) -> bool:
+        name = duty.__name__.replace("_", " ")
+        trouble = self.troubles.get(name)
+        if trouble and time.monotonic() < trouble.retry_at:
+            return False
+        try:
+            duty()
+        except Exception as error:
+            self._note(name, error, trouble)
+            return False
+        if self.troubles.pop(name, None) and trouble and trouble.sentence:
+            log.info("Able to %s again.", name, extra={"duty": name})
+        return True
+
+    def _note(self, name: str, error: Exception, earlier: Trouble | None) -> None:
+        sentence = ""
+        if not (isinstance(error, Refused) and error.error in _RACES):
+            self.failures += 1
+            sentence = (
+                f"{error.filename}: {error.strerror}."
+                if isinstance(error, OSError) and error.filename
+                else str(error)
+            )
+            if earlier is None or earlier.sentence != sentence:
+                traceback = None if isinstance(error, self._expected) else error
+                log.error("Cannot %s. %s", name, sentence, exc_info=traceback, extra={"duty": name})
+        times = earlier.times + 1 if earlier else 1
+        longest = min(LONGEST_RETRY, self.federation.history.terms.phase_seconds / 8)
+        self.troubles[name] = Trouble(
+            sentence, times, time.monotonic() + min(0.1 * 2 ** min(times, 10), longest)
+        )

@@ -1,0 +1,101 @@
+"""Finds a federation on a chain, and keeps its history up to date."""
+
+import logging
+from collections.abc import Iterator
+
+from eth_utils.address import to_checksum_address
+
+from tocsin_ledger.abi import Event, from_hex, interface
+from tocsin_ledger.chain import Block, Chain
+from tocsin_ledger.errors import LedgerError, Unreachable
+from tocsin_ledger.history import Addresses, History
+
+log = logging.getLogger(__name__)
+
+
+def locate(chain: Chain, contract: str) -> Addresses:
+    """The federation at `contract`, once all four of its contracts have proved to be Tocsin's."""
+
+    def check(name: str, address: str) -> str:
+        code = chain.code(address)
+        if not code:
+            raise LedgerError(f"The chain at {chain.name} has no contract at {address}.")
+        if code != interface(name).runtime:
+            raise LedgerError(f"The code at {address} is not this release's {name} contract.")
+        return address
+
+    def parts(name: str, address: str) -> dict[str, str]:
+        abi = interface(name)
+        return abi.decode_result("parts", chain.call(check(name, address), abi.encode_call("parts")))
+
+    rounds = parts("Rounds", contract)
+    members = parts("Members", rounds["members"])
+    return Addresses(
+        chain_id=chain.id,
+        rounds=to_checksum_address(contract),
+        members=rounds["members"],
+        rules=check("Rules", rounds["rules"]),
+        alerts=check("Alerts", members["alerts"]),
+        first_block=int(members["first_block"]),
+    )
+
+
+def read_events(chain: Chain, addresses: Addresses, first: int, last: int) -> Iterator[Event]:
+    emitters = addresses.emitters()
+    for entry in chain.logs(list(emitters), first, last):
+        yield interface(emitters[entry["address"].lower()]).decode_event(
+            [from_hex(topic) for topic in entry["topics"]],
+            from_hex(entry["data"]),
+            int(entry["blockNumber"], 16),
+            from_hex(entry["transactionHash"]),
+        )
+
+
+class Follower:
+    """`history` becomes a new object whenever the chain has replaced a block that was already read."""
+
+    def __init__(
+        self, chain: Chain, addresses: Addresses, *, confirmations: int = 0, keep: int | None = None
+    ):
+        self.chain = chain
+        self.history = History(addresses, keep)
+        self.head: Block | None = None
+        """The last block read."""
+        self._confirmations = confirmations
+        self._keep = keep
+
+    def poll(self) -> bool:
+        """Reads what is new, and says whether there was anything."""
+        target: Block | None = self.chain.head()
+        if target and self._confirmations:
+            target = self.chain.block(max(target.number - self._confirmations, 0))
+        if target is None:
+            raise Unreachable("The chain lost a block while it was being read.")
+        if self.head and self.head.hash == target.hash:
+            return False
+        if self.head and target.parent != self.head.hash and not self._holds(self.head):
+            log.warning("The chain was rolled back past block %d; reading it again.", self.head.number)
+            self.head = None
+
+        history, changed = self.history, False
+        if self.head:
+            events: Iterator[Event] = iter(
+                list(read_events(self.chain, history.addresses, self.head.number + 1, target.number))
+            )
+        else:
+            history = History(history.addresses, self._keep)
+            events = read_events(self.chain, history.addresses, history.addresses.first_block, target.number)
+        # If this is cut short, the next poll starts again. If the chain changed under it, the next poll
+        # finds that `target` is gone.
+        self.head = None
+        for event in events:
+            history.apply(event)
+            changed = True
+        if not hasattr(history, "terms"):
+            raise Unreachable(f"The chain at {self.chain.name} does not show the federation's deployment.")
+        self.history, self.head = history, target
+        return changed
+
+    def _holds(self, block: Block) -> bool:
+        found = self.chain.block(block.number)
+        return found is not None and found.hash == block.hash

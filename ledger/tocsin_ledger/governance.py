@@ -1,0 +1,121 @@
+"""Founding a federation and changing it: the admin's calls, and what its proposals mean."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
+from typing import Any
+
+import eth_abi
+from eth_utils.address import to_checksum_address
+
+from tocsin_ledger.abi import interface
+from tocsin_ledger.blobs import Blob
+from tocsin_ledger.ceremony import Ceremony
+from tocsin_ledger.charter import Charter
+from tocsin_ledger.checkpoints import Weights, encode_checkpoint
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.federation import Federation
+from tocsin_ledger.history import History
+from tocsin_ledger.ipfs import Ipfs
+from tocsin_ledger.joining import JoinRequest
+from tocsin_ledger.records import Change, Key, Proposal, Role, Terms, words
+from tocsin_ledger.rules import bitmap_of, sites_of
+from tocsin_ledger.sender import MAX_GAS, Sender
+
+_KEY = "(bytes,uint256,bytes32,bytes)"
+# A member must hold the price of the largest transaction, and this many times that pays for months of rounds.
+ALLOWANCE_TRANSACTIONS = 100
+
+
+def deploy(
+    sender: Sender,
+    ipfs: Ipfs,
+    *,
+    charter: Charter,
+    weights: Weights,
+    terms: Terms,
+    founders: Sequence[JoinRequest],
+    ceremony: Ceremony,
+    predecessor: str = "",
+) -> Federation:
+    """Founders are numbered in the order given. The key comes last: it ends the admin's sole rule."""
+
+    def create(name: str, *arguments: Any) -> str:
+        return to_checksum_address(
+            sender.send(None, interface(name).encode_creation(*arguments))["contractAddress"]
+        )
+
+    first = ipfs.put(encode_checkpoint(weights))
+    members, rules = create("Members"), create("Rules")
+    origin = (first.hash, first.cid, predecessor)
+    rounds = create("Rounds", members, rules, astuple(terms), charter.model_dump_json(), origin)
+    federation = Federation(sender.chain, ipfs, rounds, sender.account)
+    for request in founders:
+        propose_admission(federation, request)
+    propose_key(federation, ceremony)
+    return federation
+
+
+def top_up(sender: Sender, accounts: Iterable[str]) -> dict[str, int]:
+    """Brings each account that is under half its allowance up to it, and returns the wei sent to each."""
+    allowance = ALLOWANCE_TRANSACTIONS * MAX_GAS * sender.chain.number("eth_gasPrice")
+    sent = {}
+    for account in accounts:
+        if 2 * (balance := sender.chain.balance(account)) < allowance:
+            sender.send(account, value=allowance - balance)
+            sent[account] = allowance - balance
+    return sent
+
+
+def propose(federation: Federation, change: Change, data: bytes = b"") -> int:
+    """The proposal's number."""
+    receipt = federation.call("Members", "propose", change, data)
+    federation.poll()
+    return int(receipt["logs"][0]["topics"][1], 16)
+
+
+def propose_admission(federation: Federation, request: JoinRequest) -> int:
+    return propose(federation, Change.ADMIT, request.abi_encoded())
+
+
+def propose_removal(federation: Federation, member: int) -> int:
+    return propose(federation, Change.REMOVE, eth_abi.encode(["uint8"], [member]))
+
+
+def propose_handover(federation: Federation, account: str) -> int:
+    return propose(federation, Change.HANDOVER, eth_abi.encode(["address"], [account]))
+
+
+def propose_key(federation: Federation, ceremony: Ceremony) -> int:
+    numbers = {member.account: member.number for member in federation.history.members.values()}
+    holders = [numbers.get(account, -1) for account in ceremony.shares]
+    if -1 in holders or holders != sorted(holders):
+        raise LedgerError("The key ceremony was held for other members; run `tocsin keygen` again.")
+    blob = federation.ipfs.put(ceremony.to_bytes())
+    fields = (ceremony.modulus, bitmap_of(holders), blob.hash, blob.cid.encode())
+    return propose(federation, Change.NEW_KEY, eth_abi.encode([_KEY], [fields]))
+
+
+def proposed_key(history: History, proposal: Proposal) -> Key:
+    modulus, keyholders, digest, cid = eth_abi.decode([_KEY], proposal.data, strict=False)[0]
+    return Key(len(history.keys) + 1, modulus, keyholders, Blob(digest, cid.decode(errors="replace")))
+
+
+def describe(history: History, proposal: Proposal) -> str:
+    """What a keyholder would be approving. It holds names that members chose."""
+
+    def field(kind: str) -> Any:
+        return eth_abi.decode([kind], proposal.data, strict=False)[0]
+
+    match proposal.change:
+        case Change.ADMIT:
+            account, role, name, *_ = field("(address,uint8,bytes,bytes32,bytes)")
+            return f"admit {name.decode(errors='replace')} ({to_checksum_address(account)}) as {words(Role(role))}"
+        case Change.REMOVE:
+            return f"remove {history.name(field('uint8'))}"
+        case Change.HANDOVER:
+            return f"hand the admin role to {to_checksum_address(field('address'))}"
+        case Change.NEW_KEY:
+            key = proposed_key(history, proposal)
+            holders = ", ".join(map(history.name, sites_of(key.keyholders)))
+            return f"use a new {8 * len(key.modulus)}-bit key, held by {holders}"
+    return f"{words(proposal.change)} the federation"

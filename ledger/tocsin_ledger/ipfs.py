@@ -1,0 +1,88 @@
+"""A Kubo daemon. The only module that knows the IPFS client library."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import ipfshttpclient
+import requests
+import urllib3
+from ipfshttpclient import exceptions
+
+from tocsin_ledger.blobs import BLOCK_BYTES, Blob, sha256
+from tocsin_ledger.errors import BadBlob, IpfsDown, LedgerError, Unreachable
+
+FETCH_SECONDS = 5.0
+SLOWEST_BYTES_A_SECOND = 200_000
+_ADD = {"cid-version": "1", "raw-leaves": "true", "chunker": f"size-{BLOCK_BYTES}", "hash": "sha2-256"}
+
+
+class Ipfs:
+    def __init__(self, address: str, fetch_seconds: float = FETCH_SECONDS) -> None:
+        """`address` is the multiaddr of Kubo's RPC, such as /ip4/127.0.0.1/tcp/5001."""
+        self.address = address
+        self._fetch_seconds = fetch_seconds
+        try:
+            # `connect()` would refuse every current Kubo as too new.
+            self._client = ipfshttpclient.Client(address, timeout=30)
+        except exceptions.Error:
+            raise LedgerError(f"{address} is not an IPFS address such as /ip4/127.0.0.1/tcp/5001.") from None
+        # The library would send every request, blobs included, through a proxy named in the environment.
+        self._client._client._session_props["trust_env"] = False
+
+    def put(self, data: bytes) -> Blob:
+        """Adds and pins."""
+        with self._calling():
+            return Blob(sha256(data), self._client.add_bytes(data, opts=dict(_ADD)))
+
+    def get(self, blob: Blob, limit: int) -> bytes:
+        """Reads no more than one byte past `limit`, however large the blob is."""
+        blob.check_cid(limit)
+        seconds = self._fetch_seconds + limit / SLOWEST_BYTES_A_SECOND
+        with self._calling(f"Blob {blob.cid} could not be fetched"):
+            options = {"timeout": f"{seconds:.3f}s"}
+            data: bytes = self._client.cat(blob.cid, length=limit + 1, opts=options, timeout=seconds + 10)
+        blob.check(data, limit)
+        if limit > BLOCK_BYTES:
+            # Another tree of blocks could hold these bytes, and any amount of other data for pinners to fetch.
+            with self._calling():
+                if self._client.add_bytes(data, opts=_ADD | {"only-hash": "true"}) != blob.cid:
+                    raise BadBlob("The CID is not that of a blob with this hash.")
+        return data
+
+    def pin(self, blobs: Collection[Blob]) -> None:
+        """Only for blobs that `get` has just returned."""
+        if blobs:
+            with self._calling("A blob could not be pinned"):
+                self._client.pin.add(*{blob.cid for blob in blobs}, opts={"timeout": "25s"})
+
+    def pinned(self) -> set[str]:
+        with self._calling():
+            return set(self._client.pin.ls(type="recursive").get("Keys") or ())
+
+    def unpin(self, cid: str) -> None:
+        with self._calling():
+            self._client.pin.rm(cid)
+
+    def peer_id(self) -> str:
+        with self._calling():
+            return str(self._client.id()["ID"])
+
+    def peers(self) -> set[str]:
+        """The ids of the peers connected now."""
+        with self._calling():
+            return {peer["Peer"] for peer in self._client.swarm.peers()["Peers"] or ()}
+
+    def connect(self, peer: str) -> None:
+        with self._calling(f"IPFS peer {peer} could not be reached"):
+            self._client.swarm.connect(peer, opts={"timeout": "5s"})
+
+    @contextmanager
+    def _calling(self, failure: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except exceptions.ErrorResponse as error:
+            if failure:
+                raise Unreachable(f"{failure}: {error}.") from None
+            raise IpfsDown(f"IPFS at {self.address} failed: {error}.") from None
+        except (exceptions.Error, requests.RequestException, urllib3.exceptions.HTTPError):
+            raise IpfsDown(f"No IPFS daemon answers at {self.address}.") from None

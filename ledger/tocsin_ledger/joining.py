@@ -1,0 +1,61 @@
+"""A join request: an account's signed statement of its name, role and encryption key. It is public."""
+
+from typing import Annotated, Literal, Self
+
+import eth_abi
+from eth_account.signers.local import LocalAccount
+from eth_utils.crypto import keccak
+from pydantic import Field, model_validator
+
+from tocsin_ledger.accounts import sign, signed_by
+from tocsin_ledger.documents import Address, Document
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.records import Role
+
+MAX_NAME_BYTES = 64
+RoleName = Literal["site", "watcher", "aggregator"]
+
+
+class JoinRequest(Document):
+    noun = "a join request"
+
+    version: Literal[1] = 1
+    name: str
+    role: RoleName
+    account: Address
+    encryption_key: Annotated[bytes, Field(min_length=32, max_length=32)]
+    signature: bytes
+
+    @classmethod
+    def make(cls, account: LocalAccount, name: str, role: RoleName, encryption_key: bytes) -> Self:
+        if problem := _name_problem(name):
+            raise LedgerError(f"{problem.capitalize()}.")
+        signature = sign(account, _digest(account.address, role, name, encryption_key))
+        return cls(
+            name=name, role=role, account=account.address, encryption_key=encryption_key, signature=signature
+        )
+
+    @model_validator(mode="after")
+    def _is_signed(self) -> Self:
+        if problem := _name_problem(self.name):
+            raise ValueError(problem)
+        if not signed_by(
+            self.account, _digest(self.account, self.role, self.name, self.encryption_key), self.signature
+        ):
+            raise ValueError("it was changed after it was signed")
+        return self
+
+    def abi_encoded(self) -> bytes:
+        fields = (self.account, Role[self.role.upper()], self.name, self.encryption_key, self.signature)
+        return eth_abi.encode(["(address,uint8,string,bytes32,bytes)"], [fields])
+
+
+def _name_problem(name: str) -> str | None:
+    if name.isprintable() and name == name.strip() and 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        return None
+    return f"a name takes 1 to {MAX_NAME_BYTES} bytes of printable text, with no space at either end"
+
+
+def _digest(account: str, role: RoleName, name: str, encryption_key: bytes) -> bytes:
+    fields = ["tocsin join request 1", account, Role[role.upper()], name, encryption_key]
+    return keccak(eth_abi.encode(["string", "address", "uint8", "string", "bytes32"], fields))

@@ -1,0 +1,105 @@
+"""A keyholder's duties: check updates, give shares of whole cohorts only, and hold the round's blobs."""
+
+import logging
+from pathlib import Path
+
+from tocsin_aggregator.aggregator import Aggregator
+from tocsin_ledger.ceremony import fetch_share
+from tocsin_ledger.envelopes import Envelopes
+from tocsin_ledger.fetching import fetch_all
+from tocsin_ledger.history import public_key
+from tocsin_ledger.records import Key, Phase, Posting
+from tocsin_ledger.rules import bitmap_of, sites_of
+from tocsin_ledger.storage import read_secret, write_secret
+from tocsin_ledger.sums import RoundSums
+from tocsin_node.journal import Journal
+from tocsin_sealing import KeyShare, give_share, multiply
+
+log = logging.getLogger(__name__)
+
+
+class Keyholder:
+    """Every site has one. It does nothing while the ledger does not name the site."""
+
+    def __init__(self, aggregator: Aggregator, state: Path, encryption_key: bytes) -> None:
+        self._aggregator, self._federation = aggregator, aggregator.federation
+        self._state, self._encryption_key = state, encryption_key
+        self._journal = Journal(state / "shares.journal", "shares")
+        self._shares: dict[Key, KeyShare] = {}
+        self._held: set[int] = set()
+
+    def collect_share(self) -> None:
+        """Saves a new key's share at once, while its ceremony is sure to be within reach."""
+        if (key := self._federation.history.key) and self._holds(key):
+            self._share(key)
+
+    def give_shares(self) -> None:
+        history, me = self._federation.history, self._federation.me.number
+        round_ = history.latest
+        if not round_ or round_.phase not in (Phase.OPEN, Phase.SCORE):
+            return
+        if not self._holds(round_.key) or me in round_.shares:
+            return
+        sums = self._aggregator.line.sums(round_)
+        sums.check_updates()
+        if sums.unfetched() and self._aggregator.clock.age(round_) < history.terms.phase_seconds / 3:
+            return
+
+        self._federation.ipfs.pin([round_.updates[site].blob for site in sums.checked])
+        subject = b"".join(
+            sums.envelopes.update_header(s) + p.blob.hash for s, p in sorted(round_.updates.items())
+        )
+        entry = self._journal.once(round_.number, subject, lambda: self._marks_and_shares(sums))
+        invalid, unfetched = int.from_bytes(entry[:32]), int.from_bytes(entry[32:64])
+        blob = self._federation.ipfs.put(entry[64:])
+        self._federation.call("Rounds", "share", round_.number, blob.hash, blob.cid, invalid, unfetched)
+        log.info("Gave shares.", extra={"round": round_.number})
+        for name in map(history.name, sites_of(unfetched)):
+            log.warning(
+                "The update of %s could not be fetched.", name, extra={"round": round_.number, "member": name}
+            )
+
+    def hold_blobs(self) -> None:
+        """Pins what an audit needs of each ended round, so that no blob has just one holder."""
+        history, ipfs = self._federation.history, self._federation.ipfs
+        self._held &= history.rounds.keys()
+        for round_ in list(history.rounds.values()):
+            if round_.phase is not Phase.IDLE or round_.number in self._held or not self._holds(round_.key):
+                continue
+            envelopes = Envelopes(history, round_)
+            own = round_.shares.get(self._federation.me.number)
+            unpinned = [p for site, p in round_.updates.items() if not own or own.unfetched >> site & 1]
+            kinds: list[tuple[list[Posting], int]] = [
+                (unpinned, envelopes.update_bytes),
+                (list(round_.shares.values()), envelopes.shares.limit),
+                (list(round_.openings.values()), envelopes.openings.limit),
+            ]
+            fetched = [pair for postings, limit in kinds for pair in fetch_all(ipfs, postings, limit)]
+            ipfs.pin([posting.blob for posting, data in fetched if isinstance(data, bytes)])
+            self._held.add(round_.number)
+            return  # One round a turn, so that a backlog never delays the round in hand.
+
+    def _holds(self, key: Key) -> bool:
+        return bool(key.keyholders >> self._federation.me.number & 1)
+
+    def _marks_and_shares(self, sums: RoundSums) -> bytes:
+        round_, key, share = sums.round, sums.envelopes.key, self._share(sums.round.key)
+        rosters = {cohort: sites_of(round_.cohorts[cohort]) for cohort in round_.whole_cohorts()}
+        shares = {
+            cohort: give_share(key, share, multiply(key, [sums.checked[site] for site in roster]))
+            for cohort, roster in rosters.items()
+            if all(site in sums.checked for site in roster)
+        }
+        marks = (bitmap_of(sites).to_bytes(32) for sites in (sums.bad_updates, sums.unfetched()))
+        return b"".join(marks) + sums.envelopes.shares.encode(shares)
+
+    def _share(self, key: Key) -> KeyShare:
+        if key not in self._shares:
+            path = self._state / f"share-{public_key(key).fingerprint.hex()[:16]}.key"
+            if not path.exists():
+                me, ipfs = self._federation.me, self._federation.ipfs
+                share = fetch_share(ipfs, key, me.number, me.account, self._encryption_key)
+                ipfs.pin([key.ceremony])
+                write_secret(path, share.to_bytes())
+            self._shares[key] = KeyShare.from_bytes(public_key(key), read_secret(path))
+        return self._shares[key]

@@ -1,0 +1,130 @@
+"""A site's duties in a round: submit, score and vote."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from tocsin_aggregator.aggregator import Aggregator
+from tocsin_ledger.blobs import sha256
+from tocsin_ledger.checkpoints import hash_of
+from tocsin_ledger.envelopes import Envelopes
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.history import public_key
+from tocsin_ledger.records import Phase, Posting, Round
+from tocsin_ledger.rules import RECENT_ROUNDS, Standing, bitmap_of
+from tocsin_ledger.sums import RoundSums
+from tocsin_node.journal import Journal
+from tocsin_node.learner import Learner, RoundView
+from tocsin_sealing import Sealer
+
+log = logging.getLogger(__name__)
+
+
+class Site:
+    def __init__(self, aggregator: Aggregator, state: Path, learner: Callable[[], Learner]) -> None:
+        """`learner` gives one that holds the site's current flows."""
+        self._aggregator, self._federation, self._learner = aggregator, aggregator.federation, learner
+        self._journal = Journal(state / "update.journal", "update")
+        self._sealer: Sealer | None = None
+        self._recognised: Posting | None = None
+
+    def submit_update(self) -> None:
+        if not (round_ := self._due(Phase.SUBMIT)):
+            return
+        me = self._federation.me.number
+        envelopes = Envelopes(self._federation.history, round_)
+        data = self._journal.once(
+            round_.number, envelopes.update_header(me), lambda: self._seal(round_, envelopes)
+        )
+        blob = self._federation.ipfs.put(data)
+        self._federation.call("Rounds", "submit", round_.number, blob.hash, blob.cid)
+        log.info("Submitted an update.", extra={"round": round_.number, "cid": blob.cid})
+
+    def recognise_own_update(self) -> None:
+        round_ = self._federation.history.latest
+        posting = round_.updates.get(self._federation.me.number) if round_ else None
+        if round_ and posting and posting is not self._recognised:
+            if sha256(self._journal.entry(round_.number) or b"") != posting.blob.hash:
+                raise LedgerError(
+                    f"Round {round_.number} holds an update in this site's name that this node did not make: "
+                    "a second copy of the node is running, or its account is being impersonated."
+                )
+            self._recognised = posting
+
+    def score_sums(self) -> None:
+        if not (round_ := self._due(Phase.SCORE)):
+            return
+        sums = self._aggregator.line.sums(round_)
+        if not self._open(sums):
+            return
+        opened = sorted(sums.openings)
+        weights = self._aggregator.line.weights(round_.parent)
+        scores = self._learner().score(self._view(round_), weights, sums.values(opened))
+        self._federation.call("Rounds", "score", round_.number, sums.hash(opened), bitmap_of(opened), scores)
+        log.info("Scored %d cohorts.", len(opened), extra={"round": round_.number})
+
+    def cast_ballot(self) -> None:
+        if not (round_ := self._due(Phase.COMMIT)):
+            return
+        line = self._aggregator.line
+        candidates = line.candidates(round_)
+        ballot = self._learner().vote(self._view(round_), line.weights(round_.parent), candidates)
+        self._federation.call("Rounds", "vote", round_.number, [hash_of(each) for each in candidates], ballot)
+        log.info("Voted.", extra={"round": round_.number})
+
+    def prepare_masks(self) -> None:
+        """Most of sealing does not depend on the update, so it is done while the site waits."""
+        history = self._federation.history
+        if (key := history.key) and history.line_up >> self._federation.me.number & 1:
+            public = public_key(key)
+            if self._sealer is None or self._sealer.key != public:
+                self._sealer = Sealer(public)
+            self._sealer.prepare(
+                history.charter.packing.plaintext_count(history.charter.weight_count, public.bits)
+            )
+
+    def _due(self, phase: Phase) -> Round | None:
+        round_ = self._federation.history.latest
+        return (
+            round_
+            if round_ and round_.phase is phase and self._federation.me.number in round_.awaited()
+            else None
+        )
+
+    def _seal(self, round_: Round, envelopes: Envelopes) -> bytes:
+        me, charter = self._federation.me.number, self._federation.history.charter
+        context = envelopes.context(me)
+        if context.roster.bit_count() < charter.cohort_size:
+            raise LedgerError("The chain shows this site a cohort smaller than the charter allows.")
+        levels = self._learner().update(self._view(round_), self._aggregator.line.weights(round_.parent))
+        sealer = self._sealer if self._sealer and self._sealer.key == envelopes.key else Sealer(envelopes.key)
+        sealed = sealer.seal(charter.packing.pack(levels, envelopes.key.bits), context)
+        return envelopes.encode_update(me, sealed, self._federation.sender.account)
+
+    def _open(self, sums: RoundSums) -> bool:
+        """Opens what it can, and says whether to score now or wait for more."""
+        round_, aggregator = sums.round, self._aggregator
+        age, openable = aggregator.clock.age(round_), round_.openable_cohorts()
+        sums.open_from_hints(openable)
+        # A posted opening that leaves a cohort shut is wrong or withheld: no use waiting for another.
+        if sums.lacking(openable) and (round_.openings or age >= aggregator.patience(round_.scorers)):
+            if sums.openings or round_.openings:
+                log.warning(
+                    "No posted opening covers every cohort; combining the shares.",
+                    extra={"round": round_.number},
+                )
+            aggregator.open_and_post(round_)
+        pending = [cohort for cohort in sums.lacking(openable) if not sums.hopeless(cohort)]
+        pending += sums.lacking(round_.awaited_cohorts())
+        return not pending or age >= self._federation.history.terms.phase_seconds / 2
+
+    def _view(self, round_: Round) -> RoundView:
+        rounds, trust = self._federation.history.rounds, round_.trust_before
+        recent = (rounds[n] for n in range(round_.number - RECENT_ROUNDS, round_.number) if n in rounds)
+        return RoundView(
+            round_.number,
+            self._federation.me.number,
+            round_.cohorts,
+            [Standing(level, bool(trust.excluded >> site & 1)) for site, level in enumerate(trust.levels)],
+            [earlier.cohorts[cohort] for earlier in recent for cohort in earlier.openable_cohorts()],
+        )

@@ -1,0 +1,138 @@
+"""One member's directory: its settings, keys and state."""
+
+import fcntl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import tomlkit
+from eth_account.signers.local import LocalAccount
+from pydantic import ValidationError
+from tomlkit.exceptions import TOMLKitError
+
+from tocsin_cli.directory_option import SETTINGS_FILE
+from tocsin_cli.errors import CliError
+from tocsin_cli.settings import Settings
+from tocsin_ledger.accounts import new_account, read_account
+from tocsin_ledger.chain import Chain
+from tocsin_ledger.documents import first_problem
+from tocsin_ledger.federation import Federation
+from tocsin_ledger.ipfs import Ipfs
+from tocsin_ledger.joining import JoinRequest
+from tocsin_ledger.storage import read_key, read_secret, write_durably, write_key, write_secret
+from tocsin_sealing import new_wrapping_key, wrapping_public_key
+
+
+class Directory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.state = path / "state"
+        self.model_file = path / "model.safetensors"
+        self.join_request = path / "join-request.json"
+        self.swarm_key = path / "swarm.key"
+        self.rpc_token = path / "rpc.token"
+        self.rpc_certificate = path / "rpc-ca.pem"
+        self._settings_file = path / SETTINGS_FILE
+        if not self._settings_file.is_file():
+            raise CliError(
+                f"{path} holds no {SETTINGS_FILE}; run `tocsin init`, or name a directory with --dir."
+            )
+        self.settings = _validated(self._document().unwrap(), self._settings_file)
+
+    @classmethod
+    def create(
+        cls, path: Path, name: str, settings: Mapping[str, Any], account: LocalAccount | None = None
+    ) -> Self:
+        """Checks everything before it writes anything, and never replaces a key."""
+        document = {"version": 1, **settings}
+        role = _validated(document, "The new directory").role
+        account, encryption_key = account or new_account(), new_wrapping_key()
+        request = role != "admin" and JoinRequest.make(
+            account, name, role, wrapping_public_key(encryption_key)
+        )
+        if path.exists() and any(path.iterdir()):
+            raise CliError(f"{path} is not empty; choose another directory with --dir.")
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_key(path / "account.key", account.key)
+        if request:
+            write_key(path / "encryption.key", encryption_key)
+            write_durably(path / "join-request.json", request.to_bytes())
+        write_secret(path / SETTINGS_FILE, tomlkit.dumps(document).encode())
+        return cls(path)
+
+    def change_settings(self, **sections: Mapping[str, Any]) -> None:
+        """Sets these values, and leaves the rest of the file as its operator wrote it."""
+        document: Any = self._document()
+        for section, values in sections.items():
+            document.setdefault(section, tomlkit.table()).update(values)
+        self.settings = _validated(document.unwrap(), self._settings_file)
+        write_secret(self._settings_file, tomlkit.dumps(document).encode())
+
+    @cached_property
+    def account(self) -> LocalAccount:
+        return read_account(self.path / "account.key")
+
+    @property
+    def encryption_key(self) -> bytes:
+        return read_key(self.path / "encryption.key")
+
+    @property
+    def token(self) -> str | None:
+        if not self.rpc_token.exists():
+            return None
+        token = read_secret(self.rpc_token).decode("utf-8-sig", errors="replace").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise CliError(f"{self.rpc_token} should hold one line of ASCII.")
+        return token
+
+    def chain(self) -> Chain:
+        ledger = self.settings.ledger
+        if ledger.rpc_url is None:
+            raise CliError(f"{self.path} knows no chain yet; run `tocsin join INVITATION`.")
+        certificate = self.rpc_certificate if self.rpc_certificate.exists() else None
+        chain = Chain(ledger.rpc_url, token=self.token, ca_file=certificate)
+        if ledger.chain_id not in (None, chain.id):
+            raise CliError(
+                f"The chain at {chain.name} has id {chain.id}, but the federation's is {ledger.chain_id}."
+            )
+        return chain
+
+    def ipfs(self) -> Ipfs:
+        return Ipfs(self.settings.ipfs.api)
+
+    def federation(self, *, keep: int | None = 2, signing: bool = True) -> Federation:
+        """`keep` is how many rounds its history holds; None for all."""
+        ledger = self.settings.ledger
+        if ledger.contract is None:
+            step = "`tocsin deploy`" if self.settings.role == "admin" else "`tocsin join INVITATION`"
+            raise CliError(f"{self.path} belongs to no federation yet; run {step}.")
+        account = self.account if signing else None
+        return Federation(
+            self.chain(), self.ipfs(), ledger.contract, account, confirmations=ledger.confirmations, keep=keep
+        )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The kernel lets go of the lock however the process ends."""
+        self.state.mkdir(mode=0o700, exist_ok=True)
+        with (self.state / "lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise CliError(f"Another copy is already running in {self.path}.") from None
+            yield
+
+    def _document(self) -> tomlkit.TOMLDocument:
+        try:
+            return tomlkit.parse(self._settings_file.read_text("utf-8-sig"))
+        except (TOMLKitError, UnicodeDecodeError) as error:
+            raise CliError(f"{self._settings_file} is not TOML in UTF-8 ({error}).") from None
+
+
+def _validated(document: Mapping[str, Any], source: object) -> Settings:
+    try:
+        return Settings.model_validate(document)
+    except ValidationError as error:
+        raise CliError(f"{source} has a bad setting ({first_problem(error)}).") from None
