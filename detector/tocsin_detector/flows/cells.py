@@ -2,13 +2,15 @@
 
 import re
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import polars as pl
 
 from tocsin_detector.flows.batch import Tally
-from tocsin_detector.flows.times import parse_times
+from tocsin_detector.flows.errors import FlowError
+from tocsin_detector.flows.times import parse_times, rewritten
 
 UNSET = ("", "-", "(empty)")
 _NOT_A_NUMBER = (*UNSET, "na", "n/a", "null", "none")
@@ -17,11 +19,24 @@ _FLOAT32_MAX = 3.4028234e38
 _MAX_COUNT = 2**53
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$"
+_FORMATTED = r"^[-(]?[0-9]+([.,'\s][0-9]{3})*([.,][0-9]+)?(e[-+][0-9]+)?\s?[-)%]?$"
+_GROUPED_BY_POINTS = r"^[1-9][0-9]{0,2}\.([1-9][0-9]{2}|0[1-9][0-9]|00[1-9])$"
+_PLAIN_NUMBERS = "save numbers plainly, with a decimal point and no digit grouping"
+_OWN_FILE = "use the sensor's own file, as times lose their precision or their order of day and month"
 _MAC = re.compile(r"[0-9a-f]{1,2}(:[0-9a-f]{1,2}){5}")
 
 
-Split = tuple[Sequence[str], Sequence[pl.Series], pl.Series]
-"""Column names, columns of text, and each row's line number."""
+@dataclass(frozen=True)
+class Split:
+    """Rows cut into columns, which are text unless they were already seen to be whole numbers."""
+
+    names: Sequence[str]
+    columns: Sequence[pl.Series]
+    lines: pl.Series
+    """Each row's line number."""
+    tidy: bool = False
+    """No cell is padded, and every unset one is null."""
+    decimal_comma: bool = False
 
 
 def decode(data: bytes) -> str:
@@ -41,24 +56,16 @@ def keys(names: Iterable[str]) -> frozenset[str]:
 class Cells:
     """Rows of text. Each getter takes the spellings of one column, and gives nulls if there is none."""
 
-    def __init__(
-        self,
-        source: str,
-        names: Sequence[str],
-        columns: Sequence[pl.Series],
-        lines: pl.Series,
-        *,
-        decimal_comma: bool = False,
-        timezone: str = "UTC",
-    ) -> None:
+    def __init__(self, source: str, split: Split, timezone: str = "UTC") -> None:
         self._columns: dict[str, list[pl.Series]] = {}
-        for name, column in zip(names, columns, strict=True):
+        for name, column in zip(split.names, split.columns, strict=True):
             self._columns.setdefault(key(name), []).append(column)
         self.source = source
-        self._lines = lines
-        self._decimal_comma = decimal_comma
+        self._lines = split.lines
+        self._tidy = split.tidy
+        self._decimal_comma = split.decimal_comma
         self._timezone = timezone
-        self.kept = pl.repeat(True, len(lines), eager=True)
+        self.kept = pl.repeat(True, len(split.lines), eager=True)
         self.tally = Tally()
 
     def has(self, name: str) -> bool:
@@ -83,7 +90,10 @@ class Cells:
         return pl.repeat(None, len(self._lines), dtype=pl.String, eager=True)
 
     def text(self, *names: str) -> pl.Series:
-        values = self._raw(names).str.strip_chars()
+        values = self._raw(names).cast(pl.String)
+        if self._tidy or not values.count():
+            return values
+        values = values.str.strip_chars()
         return _blank(values, values.is_in(UNSET))
 
     def number(self, *names: str) -> pl.Series:
@@ -100,12 +110,18 @@ class Cells:
         return _blank(values, values < 0)
 
     def count(self, *names: str, most: int = _MAX_COUNT, except_rows: pl.Series | None = None) -> pl.Series:
+        raw = self._raw(names)
+        if raw.dtype == pl.Int64 and raw.is_between(0, most).all():
+            return raw
         values = self.number(*names)
         if except_rows is not None:
             values = _blank(values, except_rows)
         values = _blank(values, values == -1)
         wrong = (values < 0) | (values > most) | (values != values.floor())
-        self.reject(wrong, f"{values.name} is not a whole number from 0 to {most:,}")
+        if wrong.any():
+            raw = raw.cast(pl.String)
+            self._refuse_spreadsheet(raw, wrong & raw.str.contains(_GROUPED_BY_POINTS), _PLAIN_NUMBERS)
+            self.reject(wrong, f"{values.name} is not a whole number from 0 to {most:,}")
         return _blank(values, wrong).cast(pl.Int64)
 
     def port(self, *names: str) -> pl.Series:
@@ -121,13 +137,30 @@ class Cells:
         self.reject(values.is_in(wrong.implode()), f"{values.name} is not an address")
         return values.replace(others, short)
 
-    def time(self, *names: str) -> pl.Series:
-        """Seconds since 1970, from a number or a date."""
+    def time(self, *names: str, dated: bool = False) -> pl.Series:
+        """Seconds since 1970, from a number or a date. A `dated` format writes dates, or real times."""
         raw = self._raw(names)
-        values, faults = parse_times(raw, self._timezone, decimal_comma=self._decimal_comma)
-        for fault, rows in faults.items():
-            self.reject(rows, f"{raw.name} {fault}")
+        values = parse_times(raw, self._timezone, decimal_comma=self._decimal_comma)
+        self._refuse_spreadsheet(raw, rewritten(raw, values, dated=dated), _OWN_FILE)
+        if values.null_count() > raw.null_count():
+            self.reject(values.is_null() & ~raw.str.strip_chars().is_in(UNSET), f"{raw.name} is not a time")
         return values
+
+    def refuse_grouping(self, *names: str) -> None:
+        """For a column of whole numbers, in which 12.983 can only be a spreadsheet's 12983."""
+        raw = self.text(*names)
+        self._refuse_spreadsheet(raw, raw.str.contains(_GROUPED_BY_POINTS), _PLAIN_NUMBERS)
+
+    def _refuse_spreadsheet(self, raw: pl.Series, rows: pl.Series, remedy: str) -> None:
+        """One such cell is a damaged row. More mean a reformatted column, none of which can be trusted."""
+        rows = rows.fill_null(False) & self.kept
+        if rows.sum() > 1:
+            line, value = self._lines.filter(rows)[0], raw.filter(rows)[0][:40]
+            raise FlowError(
+                f"{self.source}, line {line:,}: a spreadsheet seems to have rewritten "
+                f"{raw.name} as '{value}'; {remedy}."
+            )
+        self.reject(rows, f"{raw.name} seems to have been rewritten by a spreadsheet")
 
     def _raw(self, names: Sequence[str]) -> pl.Series:
         for name in names:
@@ -139,15 +172,15 @@ class Cells:
         return self.nothing().alias(names[0])
 
     def _unusual_numbers(self, raw: pl.Series) -> pl.Series:
-        text = raw.str.strip_chars().str.to_lowercase()
-        if self._decimal_comma:
+        text = raw.str.strip_chars().str.to_lowercase().str.replace("\u2212", "-", literal=True)
+        if self._decimal_comma and text.str.contains(",", literal=True).any():
+            self.refuse_grouping(raw.name)
             text = text.str.replace(",", ".", literal=True)
         hexadecimal = text.str.extract(r"^0x([0-9a-f]{1,15})$").str.to_integer(base=16)
         truth = text.replace_strict({"true": 1.0, "false": 0.0}, default=None, return_dtype=pl.Float64)
         values = text.cast(pl.Float64, strict=False).fill_null(hexadecimal).fill_null(truth)
         wrong = values.is_null() & ~text.is_in(_NOT_A_NUMBER)
-        formatted = wrong & text.str.contains(r"^-?[0-9][0-9.,'\s]*%?$")
-        self.reject(formatted, f"{raw.name} has a spreadsheet's digit grouping, decimal comma or % sign")
+        self._refuse_spreadsheet(raw, wrong & text.str.contains(_FORMATTED), _PLAIN_NUMBERS)
         self.reject(wrong, f"{raw.name} is not a number")
         return values
 
@@ -158,6 +191,13 @@ class Cells:
         self.kept = self.kept & ~rows
         lines = self._lines.filter(rows)
         return (lines[0], len(lines)) if len(lines) else None
+
+
+def each_word(column: pl.Series, meaning: Callable[[str], object], dtype: pl.DataType) -> pl.Series:
+    """Applies a function once for each distinct value. Nulls stay null."""
+    words = column.unique().drop_nulls()
+    meanings = pl.Series([meaning(word) for word in words], dtype=dtype)
+    return meanings.gather(column.cast(pl.Enum(words)).to_physical()).alias(column.name)
 
 
 def canonical_address(text: str) -> str | None:

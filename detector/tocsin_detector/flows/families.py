@@ -1,7 +1,10 @@
 """Turns the words in a label column into "benign", an attack family, or no label."""
 
+import unicodedata
+
 import polars as pl
 
+from tocsin_detector.flows.cells import each_word
 from tocsin_detector.flows.schema import ATTACK, BENIGN
 
 BENIGN_WORDS = (BENIGN, "normal", "legitimate", "0", "0.0", "false", "no", "false positive", "fp")
@@ -15,7 +18,7 @@ _DASHES = str.maketrans(dict.fromkeys("\u2013\u2014\x96\ufffd", "-"))
 
 
 def family(word: str) -> str | None:
-    word = " ".join(word.translate(_DASHES).split())
+    word = " ".join(unicodedata.normalize("NFKC", word).translate(_DASHES).split()).rstrip(".")
     lower = word.lower().replace("_", " ").replace("-p", " p")
     if lower in UNLABELLED_WORDS:
         return None
@@ -24,10 +27,8 @@ def family(word: str) -> str | None:
 
 def families(verdicts: pl.Series, details: pl.Series | None = None) -> pl.Series:
     """`verdicts` decides. Where it only says that a flow is an attack, `details` may name the family."""
-    words = verdicts.drop_nulls().unique()
-    named = pl.Series([family(word) for word in words], dtype=pl.String)
-    labels = verdicts.replace(words, named).alias("label")
-    if details is None:
+    labels = each_word(verdicts, family, pl.String()).alias("label")
+    if details is None or not details.count():
         return labels
     named = families(details)
     return named.zip_with(((labels == ATTACK) & (named != BENIGN)).fill_null(False), labels).alias("label")

@@ -137,7 +137,7 @@ def iter_lines(stream: Stream, name: str) -> Iterator[Lines]:
             return
         end = block.rfind(b"\n") + 1
         if end:
-            yield Lines(rest + block[:end], more)
+            yield Lines(b"".join([rest, memoryview(block)[:end]]), more)
             rest = b""
         rest += block[end:]
         if len(rest) > MAX_LINE_BYTES:

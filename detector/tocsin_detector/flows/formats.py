@@ -26,6 +26,10 @@ class Format:
     """Names that rule this format out."""
     json_fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For JSON lines: the fields to read, each with its own fields if it is an object."""
+    only_columns: Sequence[str] = ()
+    """For speed: all that `convert` reads of a delimited file, if that is less than the whole."""
+    whole_numbers: Sequence[str] = ()
+    """For speed: columns that are worth trying to parse as integers at once."""
     headerless: Callable[[Sequence[str]], Sequence[str] | None] | None = None
     """For files published without a header: the column names, if a row looks like one of theirs."""
     optional_columns: tuple[str, ...] = ()

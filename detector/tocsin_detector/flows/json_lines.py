@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import polars as pl
 
@@ -10,17 +11,22 @@ from tocsin_detector.flows.cells import Split, decode
 
 
 def read_json_lines(
-    data: bytes, numbers: pl.Series, fields: Mapping[str, Sequence[str]], tally: Tally
+    data: bytes,
+    numbers: pl.Series,
+    fields: Mapping[str, Sequence[str]],
+    tally: Tally,
+    integers: Sequence[str] = (),
 ) -> Split:
     """A field that lists fields of its own is an object; they become columns named `outer.inner`."""
     schema = {
         name: pl.Struct(dict.fromkeys(inner, pl.String)) if inner else pl.String()
         for name, inner in fields.items()
     }
-    try:
-        frame = pl.read_ndjson(data, schema=schema)
-    except pl.exceptions.PolarsError:
-        frame = None
+    frame = None
+    for attempt in [schema | dict.fromkeys(integers, pl.Int64()), schema] if integers else [schema]:
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_ndjson(data, schema=attempt)
+            break
     if frame is None or frame.height != len(numbers):
         rows, kept = [], []
         for number, line in zip(numbers, decode(data).split("\n"), strict=False):
@@ -33,7 +39,7 @@ def read_json_lines(
     columns = [frame[name] for name, inner in fields.items() if not inner]
     for name, inner in fields.items():
         columns += [frame[name].struct.field(field).alias(f"{name}.{field}") for field in inner]
-    return [column.name for column in columns], columns, numbers
+    return Split([column.name for column in columns], columns, numbers)
 
 
 def json_object(line: str) -> dict[str, object] | None:

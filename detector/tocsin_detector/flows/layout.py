@@ -3,13 +3,14 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from tocsin_detector.flows.batch import Tally
 from tocsin_detector.flows.catalogue import JSON_LINES
-from tocsin_detector.flows.cells import Split, decode, key
+from tocsin_detector.flows.cells import UNSET, Split, decode, key, keys
 from tocsin_detector.flows.formats import Format
 from tocsin_detector.flows.json_lines import json_object, read_json_lines
 from tocsin_detector.flows.sensors import zeek
@@ -28,46 +29,70 @@ class Delimited:
     has_header: bool = True
     quoted: bool = True
     gaps: bool = False
+    extra_columns: Sequence[str] = ()
+    """Those that the settings name."""
 
     @property
-    def decimal_comma(self) -> bool:
-        """Where the comma is the decimal mark, spreadsheets separate with semicolons."""
-        return self.separator == ";"
+    def prefixes(self) -> list[bytes]:
+        """How the lines start that may not be rows, so that other lines need no look."""
+        starts = ["#", "{", *(self.format.footer or ())[:1]]
+        return [f"{quote}{start}".encode() for start in starts for quote in ("", '"')]
 
     @property
-    def markers(self) -> list[bytes]:
-        """Bytes found in every line that may not be a row, so that other lines need no look."""
-        markers = [b"\n#", b'\n"#', b"\n{"]
-        if self.has_header and self.format is not zeek.TSV:
-            markers.append(max(self.names, key=len).encode())
-        if self.format.footer:
-            markers.append(b"\n" + self.format.footer[0].encode())
-        return markers
+    def header_word(self) -> bytes | None:
+        """What a later header would hold, even with its columns in another order."""
+        return max(self.names, key=len).encode() if self.has_header and self.format is not zeek.TSV else None
 
     def split(self, data: bytes, numbers: pl.Series, tally: Tally) -> Split:
+        if not self.quoted and data.startswith(b'"'):
+            # Zeek quotes nothing, but a spreadsheet may have quoted everything.
+            return replace(self, quoted=True).split(data, numbers, tally)
         if self.gaps:
             data = data.replace(_IOT23_GAP.encode(), self.separator.encode())
-        lines = len(numbers)
-        # Polars refuses long rows but pads short ones; with no long row, this count rules those out.
-        if data.count(self.separator.encode()) == lines * (len(self.names) - 1):
+        split = self._split_at_once(data, numbers) or self._split_each_line(data, numbers, tally)
+        # Where the comma is the decimal mark, spreadsheets separate with semicolons.
+        return replace(split, decimal_comma=self.separator == ";")
+
+    def _split_at_once(self, data: bytes, numbers: pl.Series) -> Split | None:
+        """None unless every line is a full row. Polars would pad a short one without a word."""
+        if not data or not _is_rectangular(data, self.separator, len(self.names)):
+            return None
+        has_quotes = self.quoted and b'"' in data
+        wanted = keys([*self.format.only_columns, *self.extra_columns])
+        # A separator within quotes is miscounted above, but then shows as a gap in the last column.
+        everything = has_quotes or not self.format.only_columns
+        chosen = [index for index, name in enumerate(self.names) if everything or key(name) in wanted]
+        for integers in dict.fromkeys([keys(self.format.whole_numbers), frozenset()]):
             try:
                 frame = pl.read_csv(
                     data,
                     has_header=False,
                     separator=self.separator,
-                    quote_char='"' if self.quoted else None,
-                    schema={str(index): pl.String for index in range(len(self.names))},
-                    null_values="-",
-                    encoding="utf8-lossy",
+                    quote_char='"' if has_quotes else None,
+                    schema={
+                        str(i): pl.Int64 if key(n) in integers else pl.String
+                        for i, n in enumerate(self.names)
+                    },
+                    columns=chosen,
+                    null_values=list(UNSET[1:]),
+                    encoding="utf8" if data.isascii() else "utf8-lossy",
                 )
             except pl.exceptions.PolarsError:
-                pass
-            else:
-                last = frame.to_series(-1)
-                doubtful = self.quoted and last.has_nulls() and b'"' in data
-                if frame.height == lines and not doubtful and not _has_blank_row(frame):
-                    return self.names, frame.get_columns(), numbers
-        return self._split_each_line(data, numbers, tally)
+                continue
+            if (
+                frame.height != len(numbers)
+                or _has_blank_row(frame)
+                or (has_quotes and frame.to_series(-1).has_nulls())
+            ):
+                return None
+            tidy = (
+                not has_quotes
+                and b" " not in data
+                and data.isascii()
+                and (self.separator == "\t" or b"\t" not in data)
+            )
+            return Split([self.names[index] for index in chosen], frame.get_columns(), numbers, tidy)
+        return None
 
     def _split_each_line(self, data: bytes, lines: pl.Series, tally: Tally) -> Split:
         width = len(self.names)
@@ -88,7 +113,7 @@ class Delimited:
                 numbers.append(number)
         columns = zip(*rows, strict=True) if rows else [()] * width
         series = [pl.Series(column, dtype=pl.String).replace(["", "-"], None) for column in columns]
-        return self.names, series, pl.Series(numbers, dtype=pl.Int64)
+        return Split(self.names, series, pl.Series(numbers, dtype=pl.Int64))
 
 
 @dataclass(frozen=True)
@@ -96,11 +121,12 @@ class JsonLines:
     format: Format
     fields: Mapping[str, Sequence[str]]
     """The fields to read, as this file spells them."""
-    decimal_comma = False
-    markers = (b"\n#",)
+    prefixes = (b"#",)
+    header_word = None
 
     def split(self, data: bytes, numbers: pl.Series, tally: Tally) -> Split:
-        return read_json_lines(data, numbers, self.fields, tally)
+        integers = [name for name in self.fields if key(name) in keys(self.format.whole_numbers)]
+        return read_json_lines(data, numbers, self.fields, tally, integers)
 
 
 Layout = Delimited | JsonLines
@@ -161,6 +187,14 @@ def _trimmed(row: Sequence[str]) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _is_rectangular(data: bytes, separator: str, width: int) -> bool:
+    octets = np.frombuffer(data, np.uint8)
+    newlines = octets == ord("\n")
+    # Of all the delimiters, each one that ends a row must be a newline, and no other.
+    ends = np.flatnonzero(newlines | (octets == ord(separator)))
+    return len(ends) == np.count_nonzero(newlines) * width and bool(newlines[ends[width - 1 :: width]].all())
 
 
 def _has_blank_row(frame: pl.DataFrame) -> bool:

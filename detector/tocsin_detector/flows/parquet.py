@@ -8,7 +8,7 @@ import polars as pl
 
 from tocsin_detector.flows.batch import Flows
 from tocsin_detector.flows.catalogue import table_formats
-from tocsin_detector.flows.cells import Cells
+from tocsin_detector.flows.cells import Cells, Split
 from tocsin_detector.flows.conversion import convert
 from tocsin_detector.flows.diagnosis import explain_columns
 from tocsin_detector.flows.errors import FlowError, UnknownFormatError
@@ -53,9 +53,7 @@ def _batches(path: str, name: str, settings: InputSettings) -> Iterator[Flows]:
     for start in range(0, max(height, 1), step):
         frame = scan.slice(start, step).select(pl.selectors.by_name(names)).collect()
         numbers = pl.int_range(start + 1, start + 1 + frame.height, eager=True)
-        cells = Cells(
-            name, names, [_as_text(column) for column in frame], numbers, timezone=settings.timezone
-        )
+        cells = Cells(name, Split(names, [_as_text(column) for column in frame], numbers), settings.timezone)
         flows = convert(cells, source, settings)
         yield pairer.pair(flows, more=start + step < height) if source.one_way else flows
 

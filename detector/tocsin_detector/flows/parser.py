@@ -1,6 +1,8 @@
 """Parses a text log a few whole lines at a time, keeping what its headers said."""
 
 import codecs
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -16,12 +18,13 @@ from tocsin_detector.flows.diagnosis import explain_unknown
 from tocsin_detector.flows.errors import FlowError, UnknownFormatError
 from tocsin_detector.flows.families import BENIGN_WORDS, UNLABELLED_WORDS
 from tocsin_detector.flows.layout import Delimited, Layout, recognise, zeek_fields
+from tocsin_detector.flows.sensors import zeek
 from tocsin_detector.flows.sensors.pairing import Pairer
 from tocsin_detector.flows.settings import InputSettings
 
 MAX_LINES_BEFORE_HEADER = 50
 MAX_HEADER_CHARACTERS = 1 << 20
-# Each costs a pass of its own, so a log that is mostly these would take far longer than its size warrants.
+# In one batch. Each costs a pass of its own, so a log of little else would take too long for its size.
 MAX_LAYOUT_CHANGES = 200
 _MAX_REMEMBERED_LABELS = 1000
 
@@ -46,6 +49,38 @@ class _Run:
         return pl.Series(np.concatenate([np.arange(*span) for span in self.spans or [(0, 0)]]))
 
 
+class _Lines:
+    """Where a block's lines start, and which of them may be something other than a row."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._octets = np.frombuffer(data, np.uint8)
+        self._starts = np.concatenate([[0], np.flatnonzero(self._octets == ord("\n")) + 1])
+        self._marked: dict[tuple[bytes | None, ...], list[int]] = {}
+        self.count = len(self._starts) - 1
+
+    def between(self, first: int, stop: int) -> bytes:
+        return self._data[self._starts[first] : self._starts[stop]]
+
+    def next_marked(self, line: int, layout: Layout) -> int:
+        marks = (layout.header_word, *layout.prefixes)
+        if marks not in self._marked:
+            self._marked[marks] = [*sorted(self._find(layout)), self.count]
+        return self._marked[marks][bisect_left(self._marked[marks], line)]
+
+    def _find(self, layout: Layout) -> Iterator[int]:
+        for prefix in layout.prefixes:
+            lines = np.arange(self.count)
+            for offset, octet in enumerate(prefix):
+                lines = lines[self._octets[self._starts[lines] + offset] == octet]
+            yield from lines.tolist()
+        position = 0
+        while layout.header_word and (position := self._data.find(layout.header_word, position)) >= 0:
+            line = int(self._starts.searchsorted(position, side="right")) - 1
+            position = int(self._starts[line + 1])
+            yield line
+
+
 class FlowParser:
     """Reads one file. `name` is for messages; `state` is what `state()` gave, to go on from there."""
 
@@ -56,6 +91,7 @@ class FlowParser:
         column = self._settings.labels.column
         self._extra_fields = [column] if isinstance(column, str) else []
         self._pairer = Pairer()
+        self._changes = 0
         try:
             self._state = _State.model_validate_json(state or "{}")
         except ValidationError:
@@ -105,48 +141,36 @@ class FlowParser:
         return flows
 
     def _runs(self, data: bytes) -> list[_Run]:
-        # With a newline in front, every line starts after one. Each joined file may bring its own BOM.
-        data = b"\n" + data
-        if codecs.BOM_UTF8[:1] in data:
-            data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        # Each of several joined files may bring its own BOM.
+        if not data.isascii():
+            data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        lines = _Lines(data)
         runs: list[_Run] = []
-        found: dict[bytes, int] = {}
-        position = 1
-        while position < len(data):
-            start = position
-            position = start if self._state.footer_lines else self._next_marked_line(data, start, found)
-            is_marked = position == start
-            if is_marked:
-                position = data.index(b"\n", start) + 1
-            rows = data[start:position]
-            first_line = self._state.lines + 1
-            self._state.lines += rows.count(b"\n")
+        line = self._changes = 0
+        while line < lines.count:
+            first = line
+            if self._layout and not self._state.footer_lines:
+                line = lines.next_marked(first, self._layout)
+            is_marked = line == first
+            line += is_marked
+            rows = lines.between(first, line)
+            number = self._state.lines + 1
+            self._state.lines += line - first
             if (is_marked and not self._is_record(decode(rows).rstrip("\r\n"))) or self._layout is None:
                 continue
             if not runs or runs[-1].layout is not self._layout:
                 runs.append(_Run(self._layout))
-            if len(runs) > MAX_LAYOUT_CHANGES:
-                raise FlowError(f"{self._name} changes its columns too often, near line {first_line:,}.")
             runs[-1].parts.append(rows)
-            runs[-1].spans.append((first_line, self._state.lines + 1))
+            runs[-1].spans.append((number, self._state.lines + 1))
         return runs
-
-    def _next_marked_line(self, data: bytes, position: int, found: dict[bytes, int]) -> int:
-        if self._layout is None:
-            return position
-        for marker in self._layout.markers:
-            if found.get(marker, -1) < position:
-                at = data.find(marker, position - 1)
-                found[marker] = len(data) if at < 0 else data.rfind(b"\n", 0, at + 1) + 1
-        return min(found[marker] for marker in self._layout.markers)
 
     def _is_record(self, line: str) -> bool:
         """Takes note of a line that may be a header, a comment or a footer."""
         if self._state.footer_lines:
-            self._state.footer_lines -= 1
+            self._state.footer_lines -= bool(line.strip())
             return False
         footer = self._layout.format.footer if self._layout else None
-        if footer and line.startswith(footer[0]):
+        if footer and line.lstrip('"').startswith(footer[0]):
             # Later versions put the whole summary on this one line.
             self._state.footer_lines = 0 if ":" in line else footer[1]
             return False
@@ -158,6 +182,11 @@ class FlowParser:
                         f"{self._name} mixes nfdump's records with another sensor's; keep them apart."
                     )
             if layout != self._layout:
+                self._changes += 1
+                if self._changes > MAX_LAYOUT_CHANGES:
+                    raise FlowError(
+                        f"{self._name} changes its columns too often, near line {self._state.lines:,}."
+                    )
                 self._layout, self._state.header = layout, line
             return not (isinstance(layout, Delimited) and layout.has_header)
         if line.lstrip('"').startswith(("#", "sep=")) or not line.strip(",;\t "):
@@ -172,22 +201,19 @@ class FlowParser:
     def _recognise(self, line: str) -> Layout | None:
         if len(line) > MAX_HEADER_CHARACTERS:
             return None
-        if (layout := zeek_fields(line)) is None:
-            return recognise(line, self._formats, self._extra_fields)
-        if not layout.format.matches(layout.names):
+        layout = zeek_fields(line) or recognise(line, self._formats, self._extra_fields)
+        if not isinstance(layout, Delimited):
+            return layout
+        if layout.format is zeek.TSV and not layout.format.matches(layout.names):
             error = UnknownFormatError if self._layout is None else FlowError
             needed = ", ".join(layout.format.signature)
             raise error(f"{self._name} holds a Zeek log that is not a conn log, which has {needed}.")
-        return layout
+        return replace(layout, extra_columns=self._extra_fields)
 
     def _convert(self, run: _Run, *, more: bool) -> Flows:
         layout = run.layout
-        cells = Cells(
-            self._name,
-            *layout.split(b"".join(run.parts), run.numbers(), self._tally),
-            decimal_comma=layout.decimal_comma,
-            timezone=self._settings.timezone,
-        )
+        split = layout.split(b"".join(run.parts), run.numbers(), self._tally)
+        cells = Cells(self._name, split, self._settings.timezone)
         flows = convert(cells, layout.format, self._settings)
         return self._pairer.pair(flows, more=more) if layout.format.one_way else flows
 

@@ -38,7 +38,7 @@ def iter_flows(
 def iter_interface(
     interface: str, settings: InputSettings | None = None, *, seconds: float | None = None
 ) -> Iterator[Flows]:
-    """A batch about every second, empty if no flow has ended. After `seconds`, the open flows come too."""
+    """A batch about twice a second, empty if no flow has ended. After `seconds`, the open flows come too."""
     settings = settings or InputSettings()
     labeller = Labeller(settings)
     for flows in capture.meter_interface(interface, settings, seconds):
@@ -55,12 +55,16 @@ def iter_files(
     passed_over = []
     found = False
     for file in filter(wanted, files):
-        started = False
+        started, labelled = False, 0
         try:
             for flows in _iter_file(file, settings):
                 started = started or flows.flows > 0
+                labelled += flows.table["label"].count()
                 found = True
                 yield labeller.label(replace(flows, source=file.name))
+            # A JSON log has no header to show that the column's name is wrong.
+            if notify and started and not labelled and isinstance(settings.labels.column, str):
+                notify(f"{file.name} has no label in the column '{settings.labels.column}'.")
         except UnknownFormatError as error:
             if file.named or started:
                 raise
@@ -84,7 +88,7 @@ def _iter_file(file: File, settings: InputSettings) -> Iterator[Flows]:
             tally.add(flows.tally)
             rows += flows.table.height
             yield flows
-    if tally.problems and not rows and not tally.others:
+    if not rows and tally.problems.total() > tally.others.total():
         raise UnknownFormatError(f"{file.name} has no readable flow: {tally.describe_problems()[0]}.")
 
 

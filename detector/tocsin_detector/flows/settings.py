@@ -48,11 +48,11 @@ class ColumnMapping(_Settings):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    name: str = Field("mapped", pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")
+    name: str = Field(default="mapped", pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")
     label: str | None = None
     benign: tuple[str, ...] = ()
     """The label column's values for benign rows, if they are not the usual words."""
-    numeric: tuple[str, ...] = Field((), max_length=1024)
+    numeric: tuple[str, ...] = Field(default=(), max_length=1024)
     categorical: dict[str, tuple[str, ...]] = {}
     groups: dict[str, tuple[str, ...]] = {}
     """By default, the columns in their order, eight to a group."""
@@ -92,7 +92,7 @@ class SuricataLabels(_Settings):
     include: tuple[Signature, ...] = ()
     """If given, only these count, whatever their severity."""
     exclude: tuple[Signature, ...] = ()
-    severity: int = Field(2, ge=1, le=255)
+    severity: int = Field(default=2, ge=1, le=255)
     """The least severe alert that counts. 1 is the most severe; 3 is mostly information."""
     reputation: bool = False
     """Whether address lists count. A model never sees addresses, so it cannot learn from them."""
@@ -125,7 +125,7 @@ class InputSettings(_Settings):
     mapping: ColumnMapping | None = None
     timezone: str = "UTC"
     """For times written without an offset, as Argus and nfdump write them."""
-    capture_idle_seconds: float = Field(120, ge=0.1, le=1800)
+    capture_idle_seconds: float = Field(default=120, ge=0.1, le=1800)
     """In a packet capture, the silence that ends a flow."""
 
     @field_validator("timezone")

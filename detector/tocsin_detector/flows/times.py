@@ -4,36 +4,43 @@ import polars as pl
 
 _LAST_SECOND = 32_503_680_000  # The year 3000. As milliseconds it would be January 1971.
 _DATE = r"^(\d{4})[-/](\d\d)[-/](\d\d)[T ]"
-# Day and month cannot be told apart in these, and the seconds are usually gone.
-_SPREADSHEET = r"^(\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}:\d\d|\d{4}[-/]\d\d[-/]\d\d \d?\d:\d\d$)"
+# Day first or month first, a bare clock, no seconds, or a rounded 1.55E+09.
+_REWRITTEN = (
+    r"^(\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4}\b|\d{1,2}:\d\d|\d{4}[-/]\d\d[-/]\d\d \d?\d:\d\d$"
+    r"|\d{1,3}([,. ]\d{3}){3}|\d+,\d+$)"
+)
+_ROUNDED = r"^\d([.,]\d{1,8})?[eE]\+(09|1\d)$"
+SERIAL_DAYS = (25_569, 80_000)
+"""A spreadsheet's dates from 1970 on, when it shows them as numbers."""
 
 
-def parse_times(
-    text: pl.Series, timezone: str, *, decimal_comma: bool = False
-) -> tuple[pl.Series, dict[str, pl.Series]]:
-    """Seconds since 1970, and the rows that are wrong, by what is wrong with them.
+def parse_times(text: pl.Series, timezone: str, *, decimal_comma: bool = False) -> pl.Series:
+    """Seconds since 1970; null where there is no time.
 
     Takes seconds or milliseconds since 1970, and year-first dates. `timezone` is for dates without an offset.
     """
-    faults = {}
     seconds = text.cast(pl.Float64, strict=False)
     if seconds.null_count() > text.null_count():
         text = text.str.strip_chars()
         if decimal_comma:
             text = text.str.replace(",", ".", literal=True)
         seconds = text.cast(pl.Float64, strict=False).fill_null(_dates(text, timezone))
-        if seconds.has_nulls():
-            unread = seconds.is_null() & ~text.is_in(["", "-"])
-            faults["was rewritten by a spreadsheet; use the sensor's own file"] = unread & text.str.contains(
-                _SPREADSHEET
-            )
-            faults["is not a time"] = unread
-    faults["was rounded by a spreadsheet; use the sensor's own file"] = text.str.contains(
-        r"^\d(\.\d{1,8})?[eE]\+(09|1\d)$"
-    )
+    if seconds.is_between(0, _LAST_SECOND).all():
+        return seconds
     seconds = (seconds / 1000).zip_with(seconds > _LAST_SECOND, seconds)
-    faults["is out of range"] = ~seconds.is_between(-86400, _LAST_SECOND)
-    return seconds, faults
+    return seconds.set(~seconds.is_between(-86400, _LAST_SECOND).fill_null(True), None)
+
+
+def rewritten(text: pl.Series, seconds: pl.Series, *, dated: bool) -> pl.Series:
+    """The rows that bear a spreadsheet's marks."""
+    rows = (seconds == seconds.floor()).fill_null(False)
+    if rows.any():
+        rows &= text.str.contains(_ROUNDED)
+    if seconds.null_count() > text.null_count():
+        rows |= seconds.is_null() & text.str.contains(_REWRITTEN)
+    if dated:
+        rows |= text.cast(pl.Float64, strict=False).is_between(*SERIAL_DAYS)
+    return rows
 
 
 def _dates(text: pl.Series, timezone: str) -> pl.Series:

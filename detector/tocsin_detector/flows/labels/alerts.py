@@ -57,7 +57,7 @@ def _iter_events(file: File) -> Iterator[Cells]:
                 return
             data = lines.data + b"\n" * lines.last
             numbers = pl.int_range(data.count(b"\n"), eager=True)
-            yield Cells(file.name, *read_json_lines(data, numbers, _FIELDS, Tally()))
+            yield Cells(file.name, read_json_lines(data, numbers, _FIELDS, Tally()))
 
 
 def _judged(cells: Cells, settings: SuricataLabels) -> pl.DataFrame:

@@ -14,12 +14,12 @@ from tocsin_detector.flows.settings import FeedbackLabels
 
 
 class _Flow(BaseModel):
-    time: float | None = Field(None, ge=-1e11, le=1e11)
+    time: float | None = Field(default=None, ge=-1e11, le=1e11)
     src_addr: str | None = None
     dst_addr: str | None = None
-    src_port: int | None = Field(None, ge=0, le=65535)
-    dst_port: int | None = Field(None, ge=0, le=65535)
-    protocol: int | None = Field(None, ge=0, le=255)
+    src_port: int | None = Field(default=None, ge=0, le=65535)
+    dst_port: int | None = Field(default=None, ge=0, le=65535)
+    protocol: int | None = Field(default=None, ge=0, le=255)
 
 
 class _Details(BaseModel):

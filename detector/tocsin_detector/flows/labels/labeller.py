@@ -1,5 +1,6 @@
 """Applies a site's label sources to batches of flows, each overriding the one before."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -31,12 +32,16 @@ class Labeller:
     def label(self, flows: Flows) -> Flows:
         table = flows.table
         label = table["label"]
+        verdicts, presumed = self._verdicts(flows), self._presumed_benign(flows)
+        if not verdicts and not presumed:
+            flows.tally.labelled += Counter(column=label.count())
+            return flows
         # Which source spoke last of each flow. It may have said that the flow is to have no label.
         source = pl.repeat("column", table.height, eager=True).set(label.is_null(), None)
-        for name, rows, family in self._verdicts(flows):
+        for name, rows, family in verdicts:
             label = family.zip_with(rows, label)
             source = source.set(rows, name)
-        for name, rows in self._presumed_benign(flows):
+        for name, rows in presumed:
             rows = rows & source.is_null()
             label, source = label.set(rows, BENIGN), source.set(rows, name)
         flows.tally.labelled.update(dict(source.filter(label.is_not_null()).value_counts().iter_rows()))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.labels.sheet import read_sheet, sheet_label
+from tocsin_detector.flows.times import SERIAL_DAYS
 
 MAX_RANGES = 10_000
 _IPV4_IN_IPV6 = b"\0" * 10 + b"\xff\xff"
@@ -120,6 +121,8 @@ def _time(place: str, text: str, timezone: str, *, end: bool = False) -> float |
     if text in ("", "*"):
         return None
     if re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", text) and not re.fullmatch(r"(19|20)[0-9]{6}", text):
+        if SERIAL_DAYS[0] <= float(text) <= SERIAL_DAYS[1]:
+            raise FlowError(f"{place}: '{text}' may be a spreadsheet's count of days; write a date and time.")
         return float(text) + (0.999999 if end and "." not in text else 0)
     try:
         moment = datetime.fromisoformat(text.replace("/", "-"))

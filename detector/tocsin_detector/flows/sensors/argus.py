@@ -34,7 +34,7 @@ def _convert(cells: Cells) -> pl.DataFrame:
     flags = _flags(cells.text("State"), direction, packets)
     is_v4 = (protocol == ICMP).fill_null(False)
     return flow_table(
-        time=cells.required(cells.time("StartTime")),
+        time=cells.required(cells.time("StartTime", dated=True)),
         **endpoints(cells, "SrcAddr", "DstAddr"),
         src_port=src_port,
         dst_port=dst_port,

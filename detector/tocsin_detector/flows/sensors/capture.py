@@ -4,8 +4,11 @@ NFStream's meter is driven here directly. Its `NFStreamer` would fork workers, p
 process to one core, and say nothing of a capture that is cut short.
 """
 
+import ctypes
 import os
 import shutil
+import socket
+import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +34,10 @@ MAX_OPEN_FLOWS = 100_000
 """Past this, the flow that has been quiet longest ends early, so that a scan cannot fill the memory."""
 _BATCH_FLOWS = 20_000
 _LIVE_BATCH_SECONDS = 0.5
+_POLL_SECONDS = 0.02
+# The kernel hands packets over in blocks, which may wait for a second to fill.
+_KERNEL_DELAY_SECONDS = 1.5
+_LIVE_BUFFER_BYTES = 32 << 20
 _ACTIVE_MILLISECONDS = 1_800_000
 _SNAPSHOT_BYTES = 256
 _COUNT_IP_BYTES = 1
@@ -76,13 +83,20 @@ def iter_capture(stream: BufferedIOBase, name: str, kind: str, settings: InputSe
 
 def meter_interface(interface: str, settings: InputSettings, seconds: float | None) -> Iterator[Flows]:
     meter = _Meter(f"The interface {interface}", "interface", settings)
+    if interface not in _interfaces():
+        raise FlowError(f"There is no interface '{interface}'; this machine has {', '.join(_interfaces())}.")
     started = taken = time.monotonic()
     try:
         meter.open(interface, live=True)
         while seconds is None or time.monotonic() - started < seconds:
-            meter.read_packet()
+            is_quiet = meter.read_packet() in (_ERROR, _END)
+            if is_quiet:
+                # Packets move the meter's clock, so on a silent interface the wall clock has to.
+                meter.end_idle_flows(int((time.time() - _KERNEL_DELAY_SECONDS) * 1000))
+                time.sleep(_POLL_SECONDS)
             if time.monotonic() - taken >= _LIVE_BATCH_SECONDS or meter.ended_flows >= _BATCH_FLOWS:
-                meter.end_idle_flows(int(time.time() * 1000))
+                if interface not in _interfaces():
+                    raise FlowError(f"There is no interface {interface} any more.")
                 meter.count_drops()
                 yield meter.take()
                 taken = time.monotonic()
@@ -90,6 +104,10 @@ def meter_interface(interface: str, settings: InputSettings, seconds: float | No
     finally:
         meter.close()
     yield meter.take(everything=True)
+
+
+def _interfaces() -> list[str]:
+    return [name for _, name in socket.if_nameindex()]
 
 
 class _Meter:
@@ -126,13 +144,27 @@ class _Meter:
         self._mode = int(live)
         error = self._ffi.new("char[256]")
         capture = self._engine.setup_capture(
-            self._ffi, self._lib, source, _SNAPSHOT_BYTES, True, self._mode, error, os.getpid() & 0xFFFF, 0
+            self._ffi,
+            self._lib,
+            source,
+            _SNAPSHOT_BYTES,
+            True,
+            self._mode,
+            error,
+            os.getpid() & 0xFFFF,
+            _LIVE_BUFFER_BYTES * live,
         )
         if capture is None or not self._engine.activate_capture(capture, self._lib, error, None, self._mode):
             reason = self._ffi.string(error).decode(errors="replace").strip(" .")
-            advice = "; it must exist and be up, and capturing needs root or CAP_NET_RAW" if live else ""
+            advice = "; it must be up, and capturing needs root or CAP_NET_RAW" if live else ""
             raise FlowError(f"{self._name} cannot be read ({reason}){advice}.")
         self._capture = capture
+        if live:
+            # Or a silent interface would block for ever. NFStream links libpcap in, but does not wrap this.
+            libpcap = ctypes.CDLL(sys.modules["_lib_engine"].__file__)
+            handle = ctypes.c_void_p(int(self._ffi.cast("uintptr_t", capture)))
+            if libpcap.pcap_setnonblock(handle, 1, ctypes.create_string_buffer(256)):
+                raise FlowError(f"{self._name} cannot be read without blocking.")
 
     def close(self) -> None:
         if self._capture is not None:

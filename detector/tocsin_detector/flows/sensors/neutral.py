@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
+from tocsin_detector.flows.cells import Cells, each_word
 from tocsin_detector.flows.schema import FLOW_COLUMNS
 
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
@@ -44,9 +44,7 @@ _SHORTEST_FRAME = 60
 
 
 def protocol_numbers(names: pl.Series) -> pl.Series:
-    words = names.drop_nulls().unique()
-    numbers = pl.Series([_PROTOCOLS.get(word.lower()) for word in words], dtype=pl.Int32)
-    return names.replace_strict(words, numbers, default=None, return_dtype=pl.Int32)
+    return each_word(names, lambda name: _PROTOCOLS.get(name.lower()), pl.Int32())
 
 
 def endpoints(cells: Cells, source: str, destination: str) -> dict[str, pl.Series]:

@@ -29,7 +29,7 @@ def _convert(cells: Cells) -> pl.DataFrame:
     # A record that nfdump has paired itself holds both sides' flags in one field.
     flags = flags.set(replies > 0, None)
     return flow_table(
-        time=cells.required(cells.time("ts", "firstSeen")),
+        time=cells.required(cells.time("ts", "firstSeen", dated=True)),
         src_addr=cells.required(cells.address("sa", "srcAddr")),
         dst_addr=cells.required(cells.address("da", "dstAddr")),
         src_port=cells.port("sp", "srcPort"),

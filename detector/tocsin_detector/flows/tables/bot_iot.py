@@ -25,6 +25,7 @@ SCHEMA = Schema.of_groups(
 
 def _convert(cells: Cells) -> pl.DataFrame:
     label = families(cells.text("attack", "category"), cells.text("category"))
+    cells.required(cells.text("proto"))
     return with_packets(table_of(cells, SCHEMA, label), "spkts", "dpkts")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
+from tocsin_detector.flows.cells import Cells, each_word
 from tocsin_detector.flows.errors import FlowError, lacking
 from tocsin_detector.flows.formats import PACKETS
 from tocsin_detector.flows.schema import Schema
@@ -26,7 +26,7 @@ def table_of(
     missing = [name for name in names if name not in optional and not any(map(cells.has, names[name]))]
     if missing:
         raise FlowError(f"{cells.source} {lacking(schema.name, missing)}.")
-    return pl.DataFrame(
+    table = pl.DataFrame(
         {
             **{
                 name: (cells.number if name in signed else cells.amount)(*names[name])
@@ -36,6 +36,10 @@ def table_of(
             "label": label,
         }
     )
+    if all(column.has_nulls() for column in table.drop("label")):
+        blank = table.select(pl.all_horizontal(pl.all().exclude("label").is_null())).to_series()
+        cells.reject(blank, "the row has no values")
+    return table
 
 
 def with_packets(table: pl.DataFrame, sent: str, received: str) -> pl.DataFrame:
@@ -45,6 +49,8 @@ def with_packets(table: pl.DataFrame, sent: str, received: str) -> pl.DataFrame:
 def _spelled(values: pl.Series, vocabulary: Sequence[str]) -> pl.Series:
     """Words as the vocabulary spells them, whatever their case; other words stay as they are."""
     spelling = {word.lower(): word for word in vocabulary} | {word: word for word in vocabulary}
-    words = values.drop_nulls().unique()
-    known = [spelling.get(word) or spelling.get(word.lower().removesuffix(".0"), word) for word in words]
-    return values.replace(words, pl.Series(known, dtype=pl.String))
+    return each_word(
+        values,
+        lambda word: spelling.get(word) or spelling.get(word.lower().removesuffix(".0"), word),
+        pl.String(),
+    )

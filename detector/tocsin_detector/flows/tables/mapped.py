@@ -29,7 +29,7 @@ def _convert(mapping: ColumnMapping, cells: Cells) -> pl.DataFrame:
     schema = mapping.definition()
     if schema != FLOW:
         return table_of(cells, schema, label, signed=schema.numeric)
-    columns = {}
+    columns: dict[str, pl.Series] = {}
     for name, column in mapping.flow.items():
         if name.endswith("_flags"):
             columns |= flags_from_letters(name.removesuffix("_flags"), cells.text(column).fill_null(""))

@@ -55,11 +55,13 @@ def _headerless(row: Sequence[str]) -> Sequence[str] | None:
 
 
 def _classes(names: pl.Series) -> pl.Series:
-    return families(names.str.to_lowercase().str.strip_chars_end(".")).replace(_CLASS_OF)
+    return families(names.str.to_lowercase()).replace(_CLASS_OF)
 
 
 def _convert(cells: Cells) -> pl.DataFrame:
     names = cells.text("label", "labels", "class", "attack", "attack_type", "outcome")
+    cells.refuse_grouping("src_bytes")
+    cells.refuse_grouping("dst_bytes")
     return table_of(cells, SCHEMA, _classes(names))
 
 

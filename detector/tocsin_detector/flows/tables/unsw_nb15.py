@@ -52,6 +52,7 @@ def _convert(cells: Cells) -> pl.DataFrame:
         "Backdoors", "Backdoor"
     )
     table = table_of(cells, SCHEMA, label, spellings=_RAW_SPELLINGS, optional=("rate",))
+    cells.required(table["proto"])
     gaps = (pl.col("spkts") + pl.col("dpkts") - 1).clip(lower_bound=0)
     table = table.with_columns(
         pl.col("rate").fill_null(pl.when(pl.col("dur") >= 1e-9).then(gaps / pl.col("dur")).otherwise(0.0)),
