@@ -41,22 +41,26 @@ class Loop:
         """By duty, while it keeps failing."""
         self.failures = 0
         self.last_poll = time.monotonic()
-        self._duties = duties
+        self.duties = list(duties)
         self._expected = (LedgerError, SealingError, OSError, *expected)
         self._last_news = time.monotonic()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            if self._attempt(self.read_ledger):
-                for duty in self._duties:
-                    began = time.monotonic()
-                    self._attempt(duty)
-                    # A duty that took a while has acted, or has let the history go stale.
-                    stale = time.monotonic() - began > 0.005
-                    if stop.is_set() or (stale and not self._attempt(self.read_ledger)):
-                        break
+            self.step(stop)
             quiet = time.monotonic() - self._last_news
             stop.wait(min(max(quiet / 5, SHORTEST_PAUSE), LONGEST_PAUSE))
+
+    def step(self, stop: threading.Event | None = None) -> None:
+        """Each duty once."""
+        stale = True
+        for duty in self.duties:
+            if (stop and stop.is_set()) or (stale and not self._attempt(self.read_ledger)):
+                return
+            began = time.monotonic()
+            self._attempt(duty)
+            # A duty that took a while has acted, or has let the history go stale.
+            stale = time.monotonic() - began > 0.005
 
     def read_ledger(self) -> None:
         history = self.federation.history

@@ -1,5 +1,6 @@
 """A Kubo daemon. The only module that knows the IPFS client library."""
 
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,9 @@ from ipfshttpclient import exceptions
 
 from tocsin_ledger.blobs import BLOCK_BYTES, Blob, sha256
 from tocsin_ledger.errors import BadBlob, IpfsDown, LedgerError, Unreachable
+
+# The client passes urllib3 an argument that version 2 ignores and version 3, which we exclude, refuses.
+warnings.filterwarnings("ignore", "The 'strict' parameter", FutureWarning, "urllib3")
 
 FETCH_SECONDS = 5.0
 SLOWEST_BYTES_A_SECOND = 200_000

@@ -61,7 +61,7 @@ class Site:
         weights = self._aggregator.line.weights(round_.parent)
         scores = self._learner().score(self._view(round_), weights, sums.values(opened))
         self._federation.call("Rounds", "score", round_.number, sums.hash(opened), bitmap_of(opened), scores)
-        log.info("Scored %d cohorts.", len(opened), extra={"round": round_.number})
+        log.info("Scored %d of %d cohorts.", len(opened), len(round_.cohorts), extra={"round": round_.number})
 
     def cast_ballot(self) -> None:
         if not (round_ := self._due(Phase.COMMIT)):

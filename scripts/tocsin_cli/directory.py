@@ -62,6 +62,11 @@ class Directory:
         write_secret(path / SETTINGS_FILE, tomlkit.dumps(document).encode())
         return cls(path)
 
+    def as_admin(self) -> Self:
+        if self.settings.role != "admin":
+            raise CliError(f"Only an admin can do that, and {self.path} is not an admin's directory.")
+        return self
+
     def change_settings(self, **sections: Mapping[str, Any]) -> None:
         """Sets these values, and leaves the rest of the file as its operator wrote it."""
         document: Any = self._document()

@@ -12,7 +12,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document 
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    print(json.dumps(document, indent=2, allow_nan=False), flush=True)
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -25,3 +25,10 @@ def console(*, stderr: bool = False) -> "Console":
 def printable(text: str) -> str:
     """Untrusted text with its control characters spelled out, safe for a terminal or a log line."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def report(as_json: bool, document: object, *lines: str) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print("\n".join(map(printable, lines)))

@@ -28,7 +28,7 @@ class LedgerSettings(Section):
 
 class IpfsSettings(Section):
     api: str = "/ip4/127.0.0.1/tcp/5001"
-    address: str | None = Field(default=None, pattern=r"^[\w.:-]{1,253}$")
+    address: str | None = Field(default=None, pattern=r"^[A-Za-z0-9.:-]{1,253}$")
     """The host name or address at which members reach this IPFS node. It is announced on the ledger."""
     listen: str = "127.0.0.1"
     swarm_port: Port = 4001

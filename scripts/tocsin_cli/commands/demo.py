@@ -1,0 +1,71 @@
+"""`demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tocsin_cli import scenario_options as options
+from tocsin_cli.output import JsonFlag, console, print_json
+
+app = typer.Typer()
+
+
+@app.command(cls=options.PathListCommand)
+def demo(
+    data: options.DataOption = None,
+    test: options.TestOption = None,
+    sites: options.SitesOption = None,
+    attackers: options.AttackersOption = None,
+    attack: options.AttackOption = "label-flip",
+    lie: options.LieOption = False,
+    model: options.ModelOption = "bilstm",
+    rounds: options.RoundsOption = options.DEFAULT_ROUNDS,
+    seed: options.SeedOption = 0,
+    split: options.SplitOption = None,
+    alpha: options.AlphaOption = 0.5,
+    cohort_size: options.CohortSizeOption = 3,
+    epsilon: options.EpsilonOption = None,
+    directory: Annotated[
+        Path | None,
+        typer.Option("--dir", metavar="DIR", help="A new or empty directory. Default: ./tocsin-demo."),
+    ] = None,
+    aggregator: Annotated[bool, typer.Option(help="Without one, sites stand in for it.")] = True,
+    keep_running: Annotated[
+        bool,
+        typer.Option("--keep-running", help="Leave the federation up after its last round, until Ctrl-C."),
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a whole federation as real processes, then audit its ledger."""
+    from tocsin_cli.demo.run import run_demo
+    from tocsin_cli.demo.stage import fresh_directory
+    from tocsin_cli.scenario import build_scenario
+
+    path = fresh_directory(directory)
+    scenario = build_scenario(
+        options.ScenarioOptions(
+            data=tuple(data or ()),
+            test=tuple(test or ()),
+            sites=sites,
+            attackers=attackers,
+            attack=attack,
+            lie=lie,
+            model=model,
+            rounds=rounds,
+            seed=seed,
+            split=split,
+            alpha=alpha,
+            cohort_size=cohort_size,
+            epsilon=epsilon,
+        )
+    )
+    ok = run_demo(
+        scenario,
+        path,
+        console(stderr=as_json),
+        aggregator=aggregator,
+        keep_running=keep_running,
+        finish=print_json if as_json else lambda _: None,
+    )
+    raise typer.Exit(0 if ok else 1)

@@ -1,0 +1,212 @@
+"""`member ...` and `federation ...`: changes, each proposed by the admin and approved by keyholders."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tocsin_cli.directory_option import DirOption, open_directory
+from tocsin_cli.errors import CliError
+from tocsin_cli.output import JsonFlag, report
+
+if TYPE_CHECKING:
+    from tocsin_ledger.history import History
+    from tocsin_ledger.records import Member
+
+app = typer.Typer()
+member = typer.Typer(help="Admit, remove and pause members, and approve changes.", no_args_is_help=True)
+whole = typer.Typer(help="Pause the whole federation, or hand its admin role over.", no_args_is_help=True)
+app.add_typer(member, name="member")
+app.add_typer(whole, name="federation")
+
+NameArgument = Annotated[str, typer.Argument(help="The member's name or account.")]
+ProposalArgument = Annotated[
+    int, typer.Argument(min=0, max=2**32, help="Its number, as `tocsin status` lists it.")
+]
+
+
+@member.command()
+def add(
+    requests: Annotated[list[Path], typer.Argument(metavar="REQUEST...", help="Join requests.")],
+    directory: DirOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Add founders or, after deployment, propose members and write their invitations."""
+    from tocsin_cli import founding
+    from tocsin_ledger.governance import propose_admission, top_up
+    from tocsin_ledger.joining import JoinRequest
+
+    admin = open_directory(directory).as_admin()
+    federation = admin.federation() if admin.settings.ledger.contract else None
+    added: list[dict[str, object]] = []
+    lines = []
+    for request in [JoinRequest.read(path) for path in requests]:
+        who = f"{request.name} ({request.role}, {request.account})"
+        added.append({"name": request.name, "account": request.account, "role": request.role})
+        if federation is None:
+            founding.add_founder(admin, request)
+            lines.append(f"Added {who} as a founder.")
+            continue
+        proposal = propose_admission(federation, request)
+        invitation = founding.write_invitation(admin, request, request.name)
+        top_up(federation.sender, [request.account])
+        added[-1] |= {"proposal": proposal, "invitation": str(invitation)}
+        lines.append(
+            f"Proposed {who}. Once keyholders have run `tocsin member approve {proposal}`, send it {invitation}."
+        )
+    report(as_json, {"members": added}, *lines)
+
+
+@member.command()
+def remove(name: NameArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Propose to remove a member. Should it ever return, it has the trust it left with."""
+    from tocsin_cli import founding
+    from tocsin_ledger.governance import propose_removal
+
+    admin = open_directory(directory).as_admin()
+    if admin.settings.ledger.contract is None:
+        founding.remove_founder(admin, name)
+        report(as_json, {"proposal": None}, f"{name} is no longer a founder.")
+        return
+    federation = admin.federation()
+    _proposed(as_json, propose_removal(federation, _named(federation.history, name).number))
+
+
+@member.command()
+def approve(proposal: ProposalArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """As a keyholder, approve a proposal."""
+    from tocsin_ledger.governance import describe
+
+    federation = open_directory(directory).federation()
+    if (found := federation.history.proposals.get(proposal)) is None:
+        raise CliError(f"Proposal {proposal} is not open; `tocsin status` lists those that are.")
+    change = describe(federation.history, found)
+    federation.call("Members", "approve", proposal)
+    federation.poll()
+    made = proposal not in federation.history.proposals
+    outcome = "That makes a majority." if made else "It needs more keyholders."
+    report(as_json, {"proposal": proposal, "change": change, "made": made}, f"Approved: {change}. {outcome}")
+
+
+@member.command()
+def withdraw(proposal: ProposalArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """As the admin, withdraw a proposal."""
+    open_directory(directory).federation().call("Members", "withdraw", proposal)
+    report(as_json, {"proposal": proposal}, f"Withdrew proposal {proposal}.")
+
+
+@member.command()
+def invite(name: NameArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Write a member's invitation again, with the admin's current addresses and secrets."""
+    from tocsin_cli.founding import write_invitation
+
+    admin = open_directory(directory).as_admin()
+    invited = _named(admin.federation().history, name)
+    path = write_invitation(admin, invited, invited.name)
+    report(as_json, {"invitation": str(path)}, f"Wrote {path}.")
+
+
+@member.command()
+def fund(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """From the admin's account, top up each member that is short of gas money."""
+    from tocsin_ledger.governance import top_up
+
+    federation = open_directory(directory).as_admin().federation()
+    sent = top_up(federation.sender, [m.account for m in federation.history.members.values() if m.present])
+    report(as_json, {"wei": sent}, f"Topped up {len(sent)} accounts.")
+
+
+@member.command()
+def leave(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Leave the federation after the current round."""
+    open_directory(directory).federation().call("Members", "leave")
+    report(as_json, {"present": False}, "Left. Keep the node running until the current round has ended.")
+
+
+@member.command()
+def pause(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Sit rounds out without losing trust. A keyholder's shares are still wanted."""
+    open_directory(directory).federation().call("Members", "rest", True)
+    report(as_json, {"paused": True}, "This site joins no cohort from the next round on.")
+
+
+@member.command()
+def resume(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Take part again after a pause."""
+    open_directory(directory).federation().call("Members", "rest", False)
+    report(as_json, {"paused": False}, "This site takes part from the next round on.")
+
+
+@whole.command("pause")
+def pause_all(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Propose that no new round starts."""
+    from tocsin_ledger.governance import propose
+    from tocsin_ledger.records import Change
+
+    _proposed(as_json, propose(open_directory(directory).federation(), Change.PAUSE))
+
+
+@whole.command("resume")
+def resume_all(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Propose that rounds start again."""
+    from tocsin_ledger.governance import propose
+    from tocsin_ledger.records import Change
+
+    _proposed(as_json, propose(open_directory(directory).federation(), Change.RESUME))
+
+
+@whole.command()
+def handover(
+    account: Annotated[
+        str, typer.Argument(help="The account that `tocsin init --role admin` printed for them.")
+    ],
+    directory: DirOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Propose a new admin."""
+    from eth_utils.address import is_checksum_address
+
+    from tocsin_ledger.governance import propose_handover, top_up
+
+    if not is_checksum_address(account):
+        raise CliError(f"{account} is not an account as `tocsin init` prints it, capitals included.")
+    federation = open_directory(directory).federation()
+    proposal = propose_handover(federation, account)
+    top_up(federation.sender, [account])
+    _proposed(as_json, proposal)
+
+
+@whole.command()
+def accept(
+    contract: Annotated[str, typer.Argument(help="The federation's address, as `tocsin status` prints it.")],
+    directory: DirOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """As the approved new admin, take the role."""
+    from eth_utils.address import is_hex_address
+
+    from tocsin_ledger.federation import Federation
+
+    admin = open_directory(directory).as_admin()
+    if not is_hex_address(contract):
+        raise CliError(f"{contract} is not a contract's address.")
+    federation = Federation(admin.chain(), admin.ipfs(), contract, admin.account, keep=1)
+    federation.call("Members", "acceptAdmin")
+    admin.change_settings(ledger={"chain_id": federation.chain.id, "contract": federation.addresses.rounds})
+    report(as_json, {"admin": admin.account.address}, f"{admin.account.address} is now the admin.")
+
+
+def _proposed(as_json: bool, proposal: int) -> None:
+    step = f"It takes effect once a keyholder majority has run `tocsin member approve {proposal}`."
+    report(as_json, {"proposal": proposal}, f"Made proposal {proposal}. {step}")
+
+
+def _named(history: "History", name: str) -> "Member":
+    # An account comes first: a member could choose another's account as its name.
+    present = [member for member in history.members.values() if member.present]
+    found = [m for m in present if m.account.lower() == name.lower()] or [
+        m for m in present if m.name == name
+    ]
+    if not found:
+        raise CliError(f"No member is called {name}; `tocsin status` lists them.")
+    return found[0]

@@ -1,0 +1,34 @@
+"""`status` and `doctor`."""
+
+from dataclasses import asdict
+
+import typer
+
+from tocsin_cli.directory_option import DirOption, open_directory
+from tocsin_cli.output import JsonFlag, print_json, report
+
+app = typer.Typer()
+
+
+@app.command()
+def status(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Show the round, the model, each member's trust and the open proposals."""
+    from tocsin_cli.status import show_status, status_of
+
+    found = status_of(open_directory(directory).federation(keep=6, signing=False))
+    (print_json if as_json else show_status)(found)
+
+
+@app.command()
+def doctor(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+    """Check keys, disk, chain, clock, funds, IPFS peers and data, and say how to mend each."""
+    from tocsin_cli.doctor import Doctor
+
+    checks = Doctor(open_directory(directory)).examine()
+    ok = all(check.ok for check in checks)
+    lines = []
+    for check in checks:
+        lines.append(f"{'ok' if check.ok else 'FAIL':5}{check.name:12}{check.detail}")
+        lines += [f"{'':17}{check.fix}"] if check.fix else []
+    report(as_json, {"ok": ok, "checks": [asdict(check) for check in checks]}, *lines)
+    raise typer.Exit(0 if ok else 1)

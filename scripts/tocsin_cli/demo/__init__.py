@@ -1,0 +1,1 @@
+"""`tocsin demo`: a whole federation as real processes on this host."""

@@ -1,0 +1,100 @@
+"""The demo from start to end."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from tocsin_aggregator.line import ModelLine
+from tocsin_cli import founding
+from tocsin_cli.children import Children
+from tocsin_cli.comparison import alone_against_together
+from tocsin_cli.demo.plot import plot
+from tocsin_cli.demo.show import show_comparison, show_round, show_sites
+from tocsin_cli.demo.stage import Stage, found, start_member
+from tocsin_cli.devnet.launch import run_devnet
+from tocsin_cli.scenario import Scenario
+from tocsin_detector.model_file import save_model
+from tocsin_ledger.audit import audit_bundle
+from tocsin_ledger.bundle import export_bundle
+from tocsin_ledger.rules import TRUST_SCALE
+from tocsin_node.models import provenance_of
+
+
+def run_demo(
+    scenario: Scenario,
+    directory: Path,
+    console: Console,
+    *,
+    aggregator: bool,
+    keep_running: bool,
+    finish: Callable[[dict[str, Any]], None],
+) -> bool:
+    """Whether the audit passed. `finish` gets the results, before `keep_running` starts to wait."""
+    directory.mkdir(parents=True, exist_ok=True)
+    console.print(f"Starting a chain, IPFS and a process for each member in {directory}.")
+    with run_devnet(directory / "devnet"), Children(directory / "logs") as children:
+        admin = found(scenario, directory / "federation", directory / "devnet", aggregator=aggregator)
+        members = [start_member(children, member) for member in founding.local_members(admin)]
+        stage = Stage(admin.federation(keep=None, signing=False), members)
+        show_sites(console, scenario)
+        results = _play(scenario, stage, directory, console)
+        finish(results)
+        if keep_running:
+            console.print(
+                f"\nStill running: try `tocsin status --dir {admin.path}`. Ctrl-C stops everything."
+            )
+            while True:
+                stage.wait()
+    return bool(results["audit_ok"])
+
+
+def _play(scenario: Scenario, stage: Stage, directory: Path, console: Console) -> dict[str, Any]:
+    federation = stage.federation
+    line = ModelLine(federation, directory / "federation" / "weights.bin")
+    rounds, evaluations = [], []
+    for round_ in stage.ended_rounds():
+        rounds.append(round_)
+        evaluations.append(scenario.evaluate(line.weights(round_.model or round_.parent)))
+        show_round(console, scenario, round_, evaluations[-1])
+
+    history, final = federation.history, evaluations[-1]
+    weights = line.weights(history.model)
+    save_model(directory / "model.safetensors", scenario.spec, weights, provenance_of(history, history.model))
+    comparisons = alone_against_together(scenario, weights)
+    show_comparison(console, comparisons)
+    plot(directory / "rounds.png", scenario, rounds, evaluations)
+    federation.poll()
+    export_bundle(federation, directory / "ledger.zip")
+    audit = audit_bundle(directory / "ledger.zip")
+    console.print(
+        f"\nAudit {'passed' if audit.ok else 'FAILED'}: {audit.rounds} rounds replayed from ledger.zip with no key, "
+        f"{len(audit.findings)} findings."
+    )
+    console.print(f"Left in {directory}: model.safetensors, ledger.zip and rounds.png.")
+
+    alone = {row.site: row.alone for row in comparisons}
+    return {
+        "rounds": len(rounds),
+        "accuracy": final.accuracy,
+        "recall": final.recall,
+        "false_alarm_rate": final.false_alarm_rate,
+        "macro_f1": final.macro_f1,
+        "model_hash": history.model.hash.hex(),
+        "sites": [
+            {
+                "name": site.name,
+                "attacker": site.attack is not None,
+                "trust": history.trust.levels[number] / TRUST_SCALE,
+                "excluded": bool(history.trust.excluded >> number & 1),
+                "alone": {"recall": own.recall, "false_alarm_rate": own.false_alarm_rate}
+                if (own := alone.get(number))
+                else None,
+            }
+            for number, site in enumerate(scenario.sites)
+        ],
+        "audit_ok": audit.ok,
+        "synthetic": scenario.synthetic,
+        "directory": str(directory),
+    }
