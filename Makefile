@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ENVIRONMENT := .venv/.installed
+# A *_peers.py script is started by its benchmark, in the peers' own environment.
+BENCHMARKS := $(filter-out %_peers.py,$(wildcard benchmarks/*.py))
 
 .PHONY: help install demo test test-long lint contracts wheel bench constraints
 
@@ -12,7 +14,7 @@ install: $(ENVIRONMENT) ## Make the Python environment in .venv
 $(ENVIRONMENT): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tocsin needs Python 3.11 or later: try make PYTHON=python3.11.")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev,pcap]'
 	@touch $@
 
 demo: install ## Run a whole federation on this machine; ARGS are passed on
@@ -39,7 +41,7 @@ wheel: install ## Build the wheel in dist/
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 bench: install ## Run every benchmark
-	@set -e; for script in benchmarks/[!_]*.py; do echo "== $$script"; $(BIN)/python "$$script"; done
+	@set -e; for script in $(BENCHMARKS); do echo "== $$script"; $(BIN)/python "$$script"; done
 
 constraints: ## Pin the versions now in .venv
 	{ echo '# The versions that the tests ran against. Written by `make constraints`.'; \

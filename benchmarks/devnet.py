@@ -88,9 +88,7 @@ def main(count: int) -> None:
     for name, value in ours.items():
         print(f"{name:34}{value:8.2f}{theirs[name]:8.2f}{value / theirs[name]:8.2f}")
     print(f"Start: {start:.1f} s of CPU. Idle: {idle / 10:.1f}% of a core.")
-    print(
-        f"Journal: {journal / count:.0f} bytes, and {1000 * replay / count:.1f} ms of CPU to replay, for each."
-    )
+    print(f"Journal: {journal / count:.0f} bytes, and {1000 * replay / count:.1f} ms of CPU to replay, each.")
 
 
 if __name__ == "__main__":

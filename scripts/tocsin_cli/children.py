@@ -23,6 +23,7 @@ TOCSIN = (sys.executable, "-P", "-m", "tocsin_cli")
 # The guard leads the children's process group and reads a pipe that only the parent holds. However
 # the parent ends, the pipe closes and the guard ends the group. No process id is kept, so none is reused.
 _GUARD = 'trap "" HUP INT TERM; read _; kill -s TERM 0; sleep 2; kill -s KILL 0'
+_LETTING_GO_SECONDS = 2.5
 _STOP_SECONDS = 10.0
 # Below the range that kernels give to outgoing connections, one of which could take a port first.
 _PORTS = range(10_000, 32_768)
@@ -159,8 +160,12 @@ def port_is_free(port: int, host: str = "127.0.0.1") -> bool:
 
 
 def require_free_port(port: int, host: str, purpose: str) -> None:
-    if not port_is_free(port, host):
-        raise CliError(f"Port {port} of {host}, wanted for {purpose}, is in use: free it or choose another.")
+    """Waits a moment first: the child of a process that was just killed may still be letting go."""
+    deadline = time.monotonic() + _LETTING_GO_SECONDS
+    while not port_is_free(port, host):
+        if time.monotonic() > deadline:
+            raise CliError(f"Port {port} of {host}, wanted for {purpose}, is in use: choose another.")
+        time.sleep(0.05)
 
 
 def free_port(host: str = "127.0.0.1") -> int:

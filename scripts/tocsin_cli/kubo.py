@@ -14,7 +14,7 @@ from typing import Any
 from tocsin_cli import toolchain
 from tocsin_cli.children import Child, Children, accepts, require_free_port
 from tocsin_cli.errors import CliError
-from tocsin_cli.private_files import write_private
+from tocsin_ledger.storage import write_secret
 
 _SWARM_KEY_HEADER = "/key/swarm/psk/1.0.0/\n/base16/\n"
 _SWARM_KEY = re.compile(r"/key/swarm/psk/1\.0\.0/\s+/base16/\s+([0-9a-fA-F]{64})\s*")
@@ -66,6 +66,12 @@ class Kubo:
     api_port: int
     swarm_port: int
     listen: str = "127.0.0.1"
+
+    def __post_init__(self) -> None:
+        if multiaddr(self.listen, self.swarm_port).startswith("/dns"):
+            raise CliError(f"The IPFS swarm must listen on an IP address, which {self.listen!r} is not.")
+        if self.api_port == self.swarm_port:
+            raise CliError(f"The IPFS API and the swarm cannot share port {self.api_port}.")
 
     @property
     def api(self) -> str:
@@ -128,5 +134,5 @@ class Kubo:
                 section[parent] = section.get(parent) or {}
                 section = section[parent]
             section[last] = value
-        write_private(self.repository / "config", json.dumps(config, indent=2))
-        write_private(self.repository / "swarm.key", f"{_SWARM_KEY_HEADER}{key[1]}\n")
+        write_secret(self.repository / "config", json.dumps(config, indent=2).encode())
+        write_secret(self.repository / "swarm.key", f"{_SWARM_KEY_HEADER}{key[1]}\n".encode())

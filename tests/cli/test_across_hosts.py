@@ -1,6 +1,8 @@
 import datetime
 import ipaddress
+import socket
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import requests
@@ -109,6 +111,30 @@ def test_sites_share_blobs_through_a_partition_and_an_outsider_gets_none(network
         with pytest.raises(requests.HTTPError):
             cat(outsider, cid)
         assert not ipfs(outsider, "swarm/peers").json()["Peers"]
+
+
+def attempts_to_leave():
+    """Datagrams sent (DNS, mDNS) and packets that found no route, in this thread's namespace."""
+    rows = [line.split() for line in Path("/proc/thread-self/net/snmp").read_text().splitlines()]
+    counters = {
+        names[0] + name: value
+        for names, values in zip(rows[::2], rows[1::2], strict=True)
+        for name, value in zip(names, values, strict=False)
+    }
+    return int(counters["Udp:OutDatagrams"]) + int(counters["Ip:OutNoRoutes"])
+
+
+def test_the_devnet_looks_for_nobody_even_when_a_blob_is_missing(network, tmp_path):
+    host = network.add_host()
+    with host.inside():
+        with run_devnet(tmp_path, ipfs_port=API_PORT):
+            add(host, b"a blob")
+            with pytest.raises(requests.HTTPError):
+                cat(host, "Qm" + "a" * 44)
+        assert attempts_to_leave() == 0
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.sendto(b"", (host.address, 9))
+        assert attempts_to_leave() == 1
 
 
 def test_only_pinned_blobs_outlast_collection(network, tmp_path):

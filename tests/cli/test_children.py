@@ -3,6 +3,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -47,7 +48,8 @@ def test_a_child_that_stops_is_reported_in_its_own_last_words(tmp_path):
     assert (tmp_path / "site.log").read_text() == "starting\nNo key.\n"
 
 
-def test_a_port_in_use_is_named():
-    port = free_port()
-    with socket.create_server(("127.0.0.1", port)), pytest.raises(CliError, match=f"Port {port} .* in use"):
-        require_free_port(port, "127.0.0.1", "the chain")
+def test_a_port_that_is_being_given_up_is_waited_for():
+    server = socket.create_server(("127.0.0.1", port := free_port()))
+    threading.Timer(0.1, server.close).start()
+    require_free_port(port, "127.0.0.1", "the chain")
+    assert server.fileno() == -1

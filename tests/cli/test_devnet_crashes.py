@@ -39,6 +39,7 @@ def test_a_killed_chain_comes_back_with_the_same_blocks(tmp_path, chain):
         assert "nonce too low" in ask(url, "eth_sendRawTransaction", sign(account, 0))["error"]["message"]
         assert "error" in ask(url, "eth_sendRawTransaction", sign(account, 4, gasPrice=1))
         assert "error" in ask(url, "eth_sendRawTransaction", sign(account, 4, gas=21_000, data="0xff"))
+        assert transact(url, account, to=None, data="0x5f5ffd", gas=2**24)["status"] == "0x0"  # reverts
         blocks, logs = history(url)
         kill_and_await(tmp_path, "chain")
         eventually(lambda: transact(url, account, to=recorder))

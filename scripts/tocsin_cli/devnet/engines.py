@@ -16,6 +16,8 @@ BLOCK_GAS = 30_000_000
 _FAUCET_WEI = 10**27
 # Anvil copies its whole state for each block whose state it keeps.
 _STATES_KEPT = 32
+# Under Prague every block adds to the state, and Anvil hashes the whole state for each block.
+_HARDFORK = "shanghai"
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,16 @@ def start_engine(children: Children, directory: Path, settings: Settings, *, pla
         }
         _write_if_changed(directory / "genesis.json", json.dumps(genesis))
         options = (
-            f"--host {host} --port {port} --no-cors --quiet --accounts 0 --init genesis.json "
-            f"--hardfork prague --prune-history {_STATES_KEPT} {'' if plain else '--no-mining --order fifo'}"
+            f"--host {host} --port {port} --no-cors --quiet --threads 1 --accounts 0 --init genesis.json "
+            f"--hardfork {_HARDFORK} --prune-history {_STATES_KEPT} "
+            f"{'' if plain else '--no-mining --order fifo'}"
         )
     else:
         shutil.rmtree(directory / "ganache", ignore_errors=True)
         options = (
             f"--server.host {host} --server.port {port} --server.ws false --logging.quiet "
             f"--wallet.totalAccounts 0 --database.dbPath ganache --chain.chainId {CHAIN_ID} "
-            f"--chain.hardfork shanghai --miner.blockGasLimit {BLOCK_GAS} "
+            f"--chain.hardfork {_HARDFORK} --miner.blockGasLimit {BLOCK_GAS} "
         )
         if not plain:
             options += f"--chain.time {settings.genesis_time * 1000} --miner.timestampIncrement 0"

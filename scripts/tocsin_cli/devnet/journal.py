@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tocsin_cli.errors import CliError
-from tocsin_cli.private_files import write_private
+from tocsin_ledger.storage import write_durably
 
 _HEADER = b"tocsin devnet journal 1\n"
 _LINE = re.compile(rb"(\d{1,12}) (0x[0-9a-f]+) 0x([0-9a-f-]{64})\n")
@@ -30,7 +30,7 @@ class Entry:
 class Journal:
     def __init__(self, path: Path) -> None:
         if not path.exists():
-            write_private(path, _HEADER.decode())
+            write_durably(path, _HEADER)
         self.path = path
         self._file = os.open(path, os.O_RDWR)
         self._end = 0

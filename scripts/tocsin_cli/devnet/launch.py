@@ -27,7 +27,7 @@ from tocsin_cli.devnet.settings import (
     prepare,
 )
 from tocsin_cli.errors import CliError
-from tocsin_cli.private_files import write_private
+from tocsin_ledger.storage import write_durably
 
 _SERVICE = (sys.executable, "-P", "-m", "tocsin_cli.devnet.service")
 _STOP_SECONDS = 30
@@ -78,7 +78,7 @@ def set_up(directory: Path, **choices: Any) -> Settings:
         settings = prepare(directory, **choices)
         engines.program(settings.chain)
         document = describe(directory, settings).document()
-        write_private(directory / "devnet.json", json.dumps(document, indent=2) + "\n")
+        write_durably(directory / "devnet.json", json.dumps(document, indent=2).encode())
     return settings
 
 

@@ -38,7 +38,7 @@ def service_of(directory: Path) -> psutil.Process | None:
 
 def children_of(service: psutil.Process) -> dict[str, int]:
     """The ids of the service's `chain` and `ipfs`, known by the logs that they write."""
-    found = {}
+    found: dict[str, int] = {}
     with contextlib.suppress(psutil.Error):
         for child in service.children():
             with contextlib.suppress(psutil.Error):

@@ -15,7 +15,7 @@ from tocsin_cli.children import free_port, require_free_port
 from tocsin_cli.devnet import Engine
 from tocsin_cli.errors import CliError
 from tocsin_cli.kubo import Kubo, new_swarm_key
-from tocsin_cli.private_files import write_private
+from tocsin_ledger.storage import write_durably, write_key, write_secret
 
 CHAIN_ID = 31337
 LOOPBACK = "127.0.0.1"
@@ -107,11 +107,11 @@ def prepare(directory: Path, **choices: Any) -> Settings:
     tls_context(settings)
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     if key:
-        write_private(directory / FAUCET_KEY, key.to_hex() + "\n")
-        write_private(directory / SWARM_KEY, new_swarm_key())
+        write_key(directory / FAUCET_KEY, key.secret)
+        write_secret(directory / SWARM_KEY, new_swarm_key().encode())
     if settings.open_to_others and not (directory / RPC_TOKEN).exists():
-        write_private(directory / RPC_TOKEN, secrets.token_hex(32) + "\n")
-    write_private(directory / SETTINGS, settings.model_dump_json(indent=2) + "\n")
+        write_key(directory / RPC_TOKEN, secrets.token_bytes(32))
+    write_durably(directory / SETTINGS, settings.model_dump_json(indent=2).encode())
     return settings
 
 

@@ -1,0 +1,52 @@
+"""`tocsin ipfs run`: a member's own node in the federation's private swarm."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from tocsin_cli.directory_option import DirOption, open_directory
+from tocsin_cli.errors import CliError
+
+app = typer.Typer()
+ipfs = typer.Typer(help="A member's own IPFS node.", no_args_is_help=True)
+app.add_typer(ipfs, name="ipfs")
+
+_LOCAL_API = re.compile(r"/ip4/127\.0\.0\.1/tcp/(\d{1,5})(?:/http)?/?")
+
+
+@ipfs.command()
+def run(
+    directory: DirOption = None,
+    collect_every: Annotated[
+        int, typer.Option(min=1, metavar="SECONDS", help="How often unpinned blobs are deleted.")
+    ] = 3600,
+) -> None:
+    """Run the member's private IPFS node, as set under [ipfs], until stopped."""
+    import logging
+    import signal
+
+    from tocsin_cli.kubo import Kubo
+    from tocsin_cli.logs import start_logging
+    from tocsin_cli.swarm import run_kubo
+
+    member = open_directory(directory)
+    settings, path = member.settings.ipfs, member.path.absolute()
+    api = _LOCAL_API.fullmatch(settings.api)
+    if not api or not 0 < int(api[1]) < 65536:
+        raise CliError("Whoever reaches an IPFS API controls it: set [ipfs] api to /ip4/127.0.0.1/tcp/PORT.")
+    if not member.swarm_key.exists():
+        raise CliError(f"{member.path} holds no swarm key yet; run `tocsin join INVITATION`.")
+    kubo = Kubo(path / "ipfs", member.swarm_key, int(api[1]), settings.swarm_port, settings.listen)
+
+    log = logging.getLogger(__name__)
+    start_logging()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        with run_kubo(kubo, path / "logs", lambda: settings.peers, collect_every):
+            log.info("IPFS is running.", extra={"api": kubo.api, "peer": kubo.peer_address(settings.address)})
+            while True:
+                signal.pause()
+    except KeyboardInterrupt:
+        log.info("Stopped.")
