@@ -18,14 +18,14 @@ def read_json_lines(
     integers: Sequence[str] = (),
 ) -> Split:
     """A field that lists fields of its own is an object; they become columns named `outer.inner`."""
-    schema = {
+    schema: dict[str, pl.DataType] = {
         name: pl.Struct(dict.fromkeys(inner, pl.String)) if inner else pl.String()
         for name, inner in fields.items()
     }
     frame = None
-    for attempt in [schema | dict.fromkeys(integers, pl.Int64()), schema] if integers else [schema]:
+    for whole in [integers, ()] if integers else [()]:
         with suppress(pl.exceptions.PolarsError):
-            frame = pl.read_ndjson(data, schema=attempt)
+            frame = pl.read_ndjson(data, schema=schema | dict.fromkeys(whole, pl.Int64()))
             break
     if frame is None or frame.height != len(numbers):
         rows, kept = [], []

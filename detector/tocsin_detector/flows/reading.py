@@ -65,7 +65,8 @@ def iter_files(
             # A JSON log has no header to show that the column's name is wrong.
             if notify and started and not labelled and isinstance(settings.labels.column, str):
                 notify(f"{file.name} has no label in the column '{settings.labels.column}'.")
-        except UnknownFormatError as error:
+        except (UnknownFormatError, FileNotFoundError) as error:
+            # A log may be rotated away between listing its directory and opening it.
             if file.named or started:
                 raise
             passed_over.append(str(error))

@@ -96,6 +96,7 @@ ALERTS = [
     alert(1, 3, "ET CINS Example Poor Reputation IP"),
     alert(2, 4, "ET INFO Example", severity=3),
     alert(3, 5, "ET SCAN The same flow id on another sensor", src_ip="203.0.113.1"),
+    alert(3, 6, "Tocsin's own", tocsin={"alert_id": "a"}),
 ]
 
 

@@ -70,6 +70,11 @@ def test_zeek_without_history_takes_flags_from_the_state(tmp_path):
     assert read(tmp_path, logs.zeek(rows)).table.equals(read(tmp_path, logs.zeek()).table)
 
 
+def test_a_syn_fin_probe_keeps_its_flags(tmp_path):
+    flows = read(tmp_path, logs.zeek([logs.zeek_rows()[1] | {"history": "Q"}]))
+    assert flows.table.select("src_syn", "src_fin", "dst_syn").row(0) == (True, True, False)
+
+
 def test_a_flow_that_zeek_turned_round_starts_at_its_sender(tmp_path):
     row = logs.zeek_rows()[2] | {"orig_pkts": 0, "orig_ip_bytes": 0, "history": "^r"}
     flow = read(tmp_path, logs.zeek([row])).table.select("src_addr", "src_port", "src_packets", "src_rst")

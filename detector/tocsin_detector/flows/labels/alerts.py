@@ -17,6 +17,7 @@ MAX_ALERTED_FLOWS = 1_000_000
 _FIELDS = {
     **dict.fromkeys(("event_type", "timestamp", "flow_id", "src_ip", "dest_ip"), ()),
     "alert": ("signature", "signature_id", "category", "severity"),
+    "tocsin": ("alert_id",),
 }
 # The Emerging Threats rule sets that are lists of addresses, and rules that say as much of themselves.
 _REPUTATION = (
@@ -61,6 +62,9 @@ def _iter_events(file: File) -> Iterator[Cells]:
 
 
 def _judged(cells: Cells, settings: SuricataLabels) -> pl.DataFrame:
+    is_alert = (cells.text("event_type") == "alert") & cells.text("flow_id").is_not_null()
+    # Tocsin's own alerts are EVE too, and a model must not learn from itself.
+    is_alert &= cells.text("tocsin.alert_id").is_null()
     alerts = pl.DataFrame(
         {
             "flow_id": cells.text("flow_id"),
@@ -72,7 +76,7 @@ def _judged(cells: Cells, settings: SuricataLabels) -> pl.DataFrame:
             "category": cells.text("alert.category"),
             "severity": cells.count("alert.severity"),
         }
-    ).filter((cells.text("event_type") == "alert") & cells.text("flow_id").is_not_null())
+    ).filter(is_alert)
     if settings.include:
         counts = _matches(settings.include)
     else:

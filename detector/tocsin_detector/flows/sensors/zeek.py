@@ -29,8 +29,9 @@ _PAIRED_TYPES = {
     ICMP: [0, 8, 9, 10, 13, 14, 15, 16, 17, 18],
     ICMPV6: [128, 129, 130, 131, 133, 134, 135, 136, 139, 140, 144, 145],
 }
-# The history's letters for each flag, the originator's in upper case. H is a SYN with ACK, I is FIN with RST.
-_LETTERS = {"syn": "SH", "fin": "FI", "rst": "RI"}
+# The history's letters for each flag, the originator's in upper case. H is SYN with ACK, I is FIN with RST,
+# and Q is SYN with FIN or RST, taken here for the former, which scanners send.
+_LETTERS = {"syn": "SHQ", "fin": "FIQ", "rst": "RI"}
 # The history that each conn_state implies, for logs that leave the history out.
 _HISTORIES = {
     "S0": "S",
@@ -111,7 +112,7 @@ def _flag_bits(history: str) -> int:
         FLAG_BITS[flag] << shift
         for flag, upper in _LETTERS.items()
         for letters, shift in ((upper, 0), (upper.lower(), 8))
-        if letters[0] in history or letters[1] in history
+        if any(letter in history for letter in letters)
     )
 
 

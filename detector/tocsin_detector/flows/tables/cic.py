@@ -90,7 +90,7 @@ _SIGNATURE = f"flow_duration {_each('flow_iat')} bwd_iat_mean bwd_iat_std idle_m
 
 
 def _convert_cic(cells: Cells) -> pl.DataFrame:
-    # The corrected releases mark flows in which an attack sent nothing, and advise counting them benign.
+    # The corrected releases mark flows in which an attack never took place; those look like any other.
     label = families(cells.text("Label").str.replace(r"^.* - Attempted$", BENIGN))
     table = table_of(cells, SCHEMA, label, spellings=_SPELLINGS, optional=("protocol", "dst_port"))
     return with_packets(table, "tot_fwd_pkts", "tot_bwd_pkts")
