@@ -1,11 +1,16 @@
 """Options shared by the commands that run a model."""
 
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tocsin_cli.output import printable
+
 if TYPE_CHECKING:
+    from tocsin_detector.flows import Flows, InputSettings
     from tocsin_detector.home import HomeNetwork
     from tocsin_detector.model_file import Model
 
@@ -22,6 +27,37 @@ PluginOption = Annotated[
     list[str] | None,
     typer.Option("--allow-plugin", metavar="MODULE:CLASS", help="Let the model import this architecture."),
 ]
+InputsOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--inputs",
+        metavar="FILE",
+        help="TOML with label sources or a column mapping, such as a site's settings.",
+    ),
+]
+
+
+def input_settings(path: Path | None) -> "InputSettings":
+    from tocsin_detector.flows import InputSettings, load_input_settings
+
+    return load_input_settings(path) if path else InputSettings()
+
+
+def notify(sentence: str) -> None:
+    print(printable(sentence), file=sys.stderr, flush=True)
+
+
+def read_batches(files: list[Path], inputs: Path | None) -> Iterator["Flows"]:
+    """Says what was skipped once the last batch has been taken."""
+    from tocsin_detector.flows import iter_flows
+    from tocsin_detector.flows.batch import Tally
+
+    tally = Tally()
+    for flows in iter_flows(files, input_settings(inputs), notify):
+        tally.add(flows.tally)
+        yield flows
+    for problem in tally.describe_problems():
+        notify(f"Not read: {problem}.")
 
 
 def home_network(ranges: list[str] | None) -> "HomeNetwork | None":

@@ -54,5 +54,6 @@ def feature_names(spec: ModelSpec) -> tuple[str, ...]:
 def check_schema(spec: ModelSpec, flows: Flows) -> None:
     if flows.schema != spec.flow_schema:
         raise DetectorError(
-            f"The model reads the {spec.flow_schema!r} schema, but these flows are {flows.schema!r}."
+            f"The model reads the {spec.flow_schema!r} schema, but {flows.source or 'the input'} "
+            f"holds {flows.schema!r} data."
         )

@@ -4,6 +4,9 @@ Only what every sensor agrees on is used, and coarsely: sensors differ by a few 
 nfdump's clock has whole seconds. A name is `aspect=value` or `aspect.part`; alerts explain by aspect.
 """
 
+import math
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -132,6 +135,22 @@ def encode(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
     return features
 
 
+_KIND = ("direction", "transport", "state", "dst_port")
+
+
+def kinds(features: Floats) -> NDArray[np.int64]:
+    """A number for each flow's kind: its direction, transport, state and class of destination port."""
+    values, base = np.zeros(LAYOUT.width, np.float32), 1
+    for aspect in _KIND:
+        words = _CHOICES[aspect][0]
+        start = LAYOUT.names.index(f"{aspect}={words[0]}")
+        values[start : start + len(words)] = base * np.arange(1, len(words) + 1)
+        base *= len(words) + 1
+    # einsum, because a matrix product would start the threads of numpy's BLAS.
+    numbers: Floats = np.einsum("fk,k->f", features, values)
+    return numbers.astype(np.int64)
+
+
 def _context(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
     peer, port = flows["peer"].to_numpy(), flows["dst_port"].fill_null(-1).to_numpy()
     unanswered = flows["state"].is_in(["attempt", "rejected", "one_way"]).fill_null(False).to_numpy()
@@ -158,3 +177,15 @@ def _context(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
     context[2] = depth / RECENT
     context[3:] = counts / np.float32(RECENT)
     return context
+
+
+def describe(aspect: str, features: Mapping[str, float]) -> str | None:
+    """An aspect's value in words, if it is not simply a column of the flow."""
+    earlier = round(features["pace.history"] * RECENT)
+    if aspect == "direction":
+        return max(DIRECTIONS, key=lambda word: features[f"direction={word}"])
+    if aspect == "pace":
+        return f"a flow every {math.expm1(features['pace.span'] * 4):.3g} s" if earlier else "a first flow"
+    if (share := features.get(f"{aspect}.share")) is not None:
+        return f"{round(share * RECENT)} of the host's last {earlier} flows"
+    return None

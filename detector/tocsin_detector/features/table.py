@@ -17,6 +17,10 @@ def layout(schema: Schema) -> Layout:
     )
 
 
+def columns_of_features(schema: Schema) -> list[str]:
+    return [column for group in schema.groups.values() for column in group for _ in _features(schema, column)]
+
+
 def encode(schema: Schema, table: pl.DataFrame) -> Floats:
     features = [
         feature.cast(pl.Float32).fill_null(0).alias(name)

@@ -42,11 +42,18 @@ class Windower:
     """Within a batch flows are taken in order of time. Earlier batches count as earlier."""
 
     def __init__(self, spec: ModelSpec, home: HomeNetwork | None = None) -> None:
+        """Without a `home`, it starts as the private ranges and grows as the flows suggest."""
         self.spec = spec
         self.home = home or PRIVATE
         self.history: pl.DataFrame | None = None
         self._inferring = home is None
         self._unexplained = pl.DataFrame(schema={"src_addr": pl.String, "dst_addr": pl.String})
+
+    def restore(self, inferred: HomeNetwork, history: pl.DataFrame | None) -> None:
+        """Goes on from an earlier windower's `home` and `history`."""
+        self.history = history
+        if self._inferring:
+            self.home = inferred
 
     def feed(self, flows: pl.DataFrame) -> Windows:
         schema = schema_of(self.spec)

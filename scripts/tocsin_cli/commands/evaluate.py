@@ -1,11 +1,20 @@
 """`tocsin evaluate`: score a model on labelled flows."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tocsin_cli.detector_options import HomeOption, ModelOption, PluginOption, home_network, open_model
+from tocsin_cli.detector_options import (
+    HomeOption,
+    InputsOption,
+    ModelOption,
+    PluginOption,
+    home_network,
+    open_model,
+    read_batches,
+)
 from tocsin_cli.output import JsonFlag, console, print_json, printable
 
 if TYPE_CHECKING:
@@ -23,18 +32,20 @@ def evaluate(
         typer.Option("--last-quarter", help="Score only the quarter of each file that is kept for tests."),
     ] = False,
     home: HomeOption = None,
+    inputs: InputsOption = None,
     allow_plugin: PluginOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score a model on labelled flows."""
     from tocsin_detector import evaluation
-    from tocsin_detector.flows import read_flows
+    from tocsin_detector.flows.batch import concatenate
     from tocsin_detector.samples import Samples, labelled_samples
 
     loaded = open_model(model, allow_plugin)
     parts, unlabelled, skipped = [], 0, 0
-    for path in files:
-        flows = read_flows(path)
+    # Each file has its own hosts and its own last quarter.
+    for _, batches in groupby(read_batches(files, inputs), key=lambda batch: batch.source):
+        flows = concatenate(list(batches))
         samples = labelled_samples(loaded.spec, flows, home_network(home))
         parts.append(samples.split().test if last_quarter else samples)
         unlabelled, skipped = unlabelled + flows.unlabelled, skipped + flows.skipped

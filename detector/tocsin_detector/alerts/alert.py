@@ -1,0 +1,128 @@
+"""What an alert says, whatever format it is written in."""
+
+from typing import Self
+
+import communityid
+from pydantic import BaseModel
+
+from tocsin_detector.model_file import Provenance
+
+UNFAMILIAR = "unfamiliar"
+"""The category of flows that the model passes, but whose kind the site's calibration never saw."""
+WATCHED = "watched"
+"""The category of flows that only a watch list raised."""
+
+LISTED_FLOWS = 20
+COUNTED_ADDRESSES = 100
+_ICMP = (1, 58)
+
+
+class AlertFlow(BaseModel):
+    """A flagged flow, with the meanings of the flow schema. A table's row has only `row` and `score`."""
+
+    score: float
+    row: int | None = None
+    """Its place among the rows read from its file, from 1."""
+    file: str | None = None
+    time: float | None = None
+    flow_id: str | None = None
+    src_addr: str | None = None
+    dst_addr: str | None = None
+    src_port: int | None = None
+    dst_port: int | None = None
+    protocol: int | None = None
+    icmp_type: int | None = None
+    icmp_code: int | None = None
+    service: str | None = None
+    community_id: str | None = None
+
+    def with_community_id(self) -> Self:
+        ports = (self.src_port, self.dst_port)
+        if self.protocol in _ICMP:
+            ports = (self.icmp_type, self.icmp_code or 0)
+        try:
+            flow = communityid.FlowTuple(self.protocol, self.src_addr, self.dst_addr, *ports)
+        except communityid.error.FlowTupleError:
+            return self
+        return self.model_copy(update={"community_id": communityid.CommunityID().calc(flow)})
+
+
+class Reason(BaseModel):
+    feature: str
+    value: str
+    weight: float | None
+    """How far the score falls when the feature is blanked in the whole window. None if not the model's."""
+
+    def __str__(self) -> str:
+        return f"{self.feature} {self.value}" + ("" if self.weight is None else f" ({self.weight:+.1f})")
+
+
+class Alert(BaseModel):
+    """A group of flagged flows."""
+
+    id: str
+    """A UUID. The same flows and model give the same one."""
+    category: str
+    """One of the model's attack classes, UNFAMILIAR or WATCHED."""
+    grouped_by: str
+    """One of "source", "target" (of many sources), "overflow" (too many groups were open) or "flow"."""
+    direction: str | None
+    lead: AlertFlow
+    """The flow that the reasons explain: the highest-scoring one when the group was opened."""
+    reasons: list[Reason]
+    threshold: float
+    model_hash: str
+    provenance: Provenance | None
+
+    flows: list[AlertFlow] = []
+    """The first LISTED_FLOWS."""
+    count: int = 0
+    start: float | None = None
+    end: float | None = None
+    sources: int = 0
+    """Distinct addresses, counted up to COUNTED_ADDRESSES; so too `targets`."""
+    targets: int = 0
+    ports: int = 0
+    bytes: int = 0
+    handshakes: int = 0
+    """Flows that completed a TCP handshake, whose source therefore cannot be forged."""
+    evidence: list[str] = []
+    """What a watch list said of these flows."""
+    is_summary: bool = False
+    """True for the later counts of an alert that was sent while its group was still growing."""
+
+    @property
+    def by_model(self) -> bool:
+        return self.category not in (UNFAMILIAR, WATCHED)
+
+    @property
+    def severity(self) -> int:
+        """1 (high) to 3 (low), as in Suricata."""
+        if self.evidence:
+            return 1 if self.by_model else 2
+        if self.category == UNFAMILIAR:
+            return 3
+        # Odds of 100 to 1, and as far clear of the site's own threshold.
+        return 1 if self.lead.score > max(self.threshold, 0) + 4.6 else 2
+
+    @property
+    def title(self) -> str:
+        what = {UNFAMILIAR: "Unfamiliar traffic", WATCHED: "Watched address", "attack": "Likely attack"}
+        title = what.get(self.category, f"Likely {self.category} attack")
+        return f"{title}, {self.direction}" if self.direction else title
+
+    @property
+    def description(self) -> str:
+        if self.lead.src_addr is None:
+            return f"{self.title}: row {self.lead.row} of {self.lead.file or 'the input'}"
+
+        def addresses(count: int, one: str | None) -> str:
+            return str(one) if count <= 1 else f"{count}{'+' if count >= COUNTED_ADDRESSES else ''} addresses"
+
+        ports = {0: "", 1: "" if self.lead.dst_port is None else f" on port {self.lead.dst_port}"}
+        return (
+            f"{self.title}: {self.count} flow{'s' * (self.count != 1)} "
+            f"from {addresses(self.sources, self.lead.src_addr)} "
+            f"to {addresses(self.targets, self.lead.dst_addr)}"
+            f"{ports.get(self.ports, f' on {self.ports} ports')}"
+        )

@@ -1,0 +1,72 @@
+"""Which features drove a score: blank each in turn, and see how far the score falls."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tocsin_detector.alerts.alert import Reason
+from tocsin_detector.features import feature_names, flow, schema_of, table
+from tocsin_detector.flows.schema import FLOW
+from tocsin_detector.model_file import Model
+from tocsin_detector.scoring import score_inputs
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.weights import Floats
+
+REASONS = 3
+_WINDOWS_AT_ONCE = 64
+
+
+def explain(model: Model, inputs: Floats, rows: Sequence[Mapping[str, Any]]) -> Iterator[list[Reason]]:
+    """For each window, the features that raise its score most. `rows` are the judged flows."""
+    names = feature_names(model.spec)
+    aspects = _aspects(model.spec)
+    masks = np.ones((len(aspects) + 1, 1, len(names)), np.float32)
+    for mask, columns in zip(masks[1:], aspects.values(), strict=True):
+        mask[:, columns] = 0
+    titles = list(aspects)
+    for start in range(0, len(inputs), _WINDOWS_AT_ONCE):
+        windows = inputs[start : start + _WINDOWS_AT_ONCE]
+        blanked = (windows[:, None] * masks).reshape(-1, *inputs.shape[1:])
+        scores = score_inputs(model, blanked)[0].reshape(len(windows), -1)
+        for index, falls in enumerate(scores[:, :1] - scores[:, 1:], start):
+            top = np.argsort(-falls, kind="stable")[:REASONS]
+            own = dict(zip(names, inputs[index, -1].tolist(), strict=True))
+            yield [
+                Reason(
+                    feature=titles[place],
+                    value=_value(model.spec, titles[place], rows[index], own),
+                    weight=round(float(falls[place]), 2),
+                )
+                for place in top
+                if place == top[0] or falls[place] >= 0.01
+            ]
+
+
+def explain_unfamiliar(row: Mapping[str, Any]) -> list[Reason]:
+    port = "" if row["dst_port"] is None else f" to port {row['dst_port']}"
+    kind = (
+        f"{flow.DIRECTIONS[row['direction']]} {row['transport']}{port} in state {row['state'] or 'unknown'}"
+    )
+    return [Reason(feature="kind", value=f"{kind}, not seen in calibration", weight=None)]
+
+
+def _aspects(spec: ModelSpec) -> dict[str, list[int]]:
+    """The features that stand for one thing, such as the flags of all the states."""
+    if spec.flow_schema == FLOW.name:
+        owners = [re.split("[=.]", name)[0] for name in flow.LAYOUT.names]
+    else:
+        owners = table.columns_of_features(schema_of(spec))
+    aspects = defaultdict(list)
+    for place, owner in enumerate(owners):
+        aspects[owner].append(place)
+    return aspects
+
+
+def _value(spec: ModelSpec, aspect: str, row: Mapping[str, Any], own: Mapping[str, float]) -> str:
+    if spec.flow_schema == FLOW.name and (text := flow.describe(aspect, own)):
+        return text
+    value = row[aspect]
+    return "absent" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,121 @@
+"""Batches of flows in, alerts out: score, flag, suppress, group."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tocsin_detector.alerts.alert import UNFAMILIAR, WATCHED, Alert
+from tocsin_detector.alerts.groups import Groups
+from tocsin_detector.alerts.suppression import Rule, suppressed
+from tocsin_detector.features import check_schema, schema_of
+from tocsin_detector.features.windows import Windower, Windows
+from tocsin_detector.flows import Flows
+from tocsin_detector.flows.schema import FLOW, FLOW_COLUMNS
+from tocsin_detector.home import HomeNetwork
+from tocsin_detector.model_file import Model
+from tocsin_detector.scoring import Threshold, score_windows
+from tocsin_detector.weights import Floats
+
+Watch = Callable[[pl.DataFrame], pl.DataFrame]
+"""A watch list. Given flows, it returns a row for each: `evidence` (text, or null if it knows nothing)
+and `raises` (true to alert even where the model does not). Evidence marks the alert that a flow joins."""
+
+_SHOWN = (
+    *("time", "flow_id", "src_addr", "dst_addr", "src_port", "dst_port", "protocol", "transport"),
+    *("icmp_type", "icmp_code", "service", "duration", "bytes", "state", "src_packets"),
+)
+_LONGEST_TEXT = 128
+
+
+@dataclass(frozen=True)
+class Policy:
+    """All that decides whether a flow raises an alert. A running detector swaps it whole."""
+
+    model: Model
+    threshold: Threshold
+    rules: Sequence[Rule] = ()
+    watch: Watch | None = None
+
+
+@dataclass
+class Counts:
+    flows: int = 0
+    flagged: int = 0
+    suppressed: int = 0
+
+
+class AlertStream:
+    def __init__(self, policy: Policy, home: HomeNetwork | None = None) -> None:
+        self.policy = policy
+        self.windower = Windower(policy.model.spec, home)
+        self.groups = Groups()
+        self.counts = Counts()
+        self._file, self._rows_read = "", 0
+
+    def feed(self, flows: Flows) -> Iterator[Alert]:
+        """The alerts of the groups that these flows close. `groups` gives those of the rest."""
+        check_schema(self.policy.model.spec, flows)
+        if flows.source != self._file:
+            self._file, self._rows_read = flows.source, 0
+        table, policy = flows.table, self.policy
+        if table.is_empty():
+            return
+        self.windower.spec = policy.model.spec
+        windows = self.windower.feed(table)
+        flagged = self._flag(table, windows)
+        self._rows_read += len(table)
+        self.counts.flows += len(table)
+        self.counts.flagged += len(flagged)
+        if policy.rules:
+            hidden = suppressed(policy.rules, flagged)
+            self.counts.suppressed += int(hidden.sum())
+            flagged = flagged.filter(~hidden)
+        if len(flagged):
+            yield from self.groups.add(flagged, windows, policy.model, policy.threshold.score)
+
+    def _flag(self, table: pl.DataFrame, windows: Windows) -> pl.DataFrame:
+        model, spec = self.policy.model, self.policy.model.spec
+        scores, places = judge(model, self.policy.threshold, windows)
+        evidence = pl.Series([None], dtype=pl.String).new_from_index(0, len(table))
+        if self.policy.watch and spec.flow_schema == FLOW.name:
+            known = self.policy.watch(table)
+            places[(places == 0) & known["raises"].fill_null(False).to_numpy()] = len(spec.classes) + 1
+            evidence = known["evidence"].cast(pl.String)
+        rows = _in_order_of_time(table, np.flatnonzero(places), spec.flow_schema)
+        schema, chosen = schema_of(spec), table[rows]
+        return _shown_columns(chosen, spec.flow_schema).with_columns(
+            columns=chosen.select(*schema.numeric, *schema.categorical).to_struct(),
+            window=rows,
+            row=rows + self._rows_read + 1,
+            file=pl.lit(self._file or None, pl.String),
+            score=scores[rows].astype(np.float64).round(3),
+            category=pl.Series(categories(model)).gather(places[rows]),
+            direction=windows.directions[rows],
+            evidence=evidence.gather(rows),
+        )
+
+
+def categories(model: Model) -> tuple[str, ...]:
+    return (*model.spec.classes, UNFAMILIAR, WATCHED)
+
+
+def judge(model: Model, threshold: Threshold, windows: Windows) -> tuple[Floats, NDArray[np.int64]]:
+    """Each flow's score, and its place in `categories`: 0 unless it is flagged."""
+    scores, classes = score_windows(model, windows)
+    places = np.where(scores > threshold.score, classes, 0)
+    places[(places == 0) & threshold.unfamiliar(windows)] = len(model.spec.classes)
+    return scores, places
+
+
+def _in_order_of_time(table: pl.DataFrame, rows: NDArray[np.int64], schema: str) -> NDArray[np.int64]:
+    return rows[np.argsort(table["time"].to_numpy()[rows], kind="stable")] if schema == FLOW.name else rows
+
+
+def _shown_columns(table: pl.DataFrame, schema: str) -> pl.DataFrame:
+    """What an alert tells of its flows: nothing, for a table, and never more than a line's worth of text."""
+    if schema != FLOW.name:
+        return pl.DataFrame(schema={name: FLOW_COLUMNS[name] for name in _SHOWN}).clear(len(table))
+    return table.select(_SHOWN).with_columns(pl.col(pl.String).str.slice(0, _LONGEST_TEXT))

@@ -1,0 +1,1 @@
+"""Detection that keeps running: following logs, surviving restarts and taking up new models."""

@@ -1,0 +1,192 @@
+"""Reads growing logs exactly once, however they are rotated.
+
+A log is known by its content, not its name or inode: a cursor holds a hash of the log's first bytes and
+of those just before its offset. So a log that was renamed, copied and truncated, or gzipped, even while
+nothing was running, is taken up where it was left, and a new log under an old name starts at its top.
+"""
+
+import glob
+import gzip
+import os
+import re
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.flows import FlowError, FlowParser, Flows, InputSettings
+from tocsin_detector.flows.diagnosis import explain_unreadable
+from tocsin_detector.flows.errors import UnknownFormatError
+from tocsin_detector.flows.files import BATCH_BYTES, find_files
+from tocsin_detector.live.log import HEAD_BYTES, TAIL_BYTES, Cursor, Found, Log, digest
+
+_SETTLE_SECONDS = 10.0
+"""How long a sensor may go on writing to a log that has been rotated."""
+_MEMORY_SECONDS = 86_400.0
+
+
+class Progress(BaseModel):
+    cursors: list[Cursor] = []
+    since: float = Field(default_factory=time.time)
+    """Rotated logs that were last written before this are history, and are left alone."""
+
+
+class Follower:
+    def __init__(
+        self,
+        sources: Sequence[Path],
+        archives: Sequence[Path],
+        settings: InputSettings,
+        progress: Progress | None,
+        notify: Callable[[str], None],
+    ) -> None:
+        """`archives` are directories to which the sensor moves its rotated logs."""
+        if progress is None:
+            find_files([path for path in (*sources, *archives) if not glob.has_magic(str(path))])
+        if odd := [path for path in sources if path.exists() and not (path.is_file() or path.is_dir())]:
+            raise DetectorError(f"{odd[0]} is not a file; read a pipe without --follow.")
+        self.progress = progress or Progress()
+        self._sources, self._archives = [path.absolute() for path in sources], archives
+        self._settings, self._notify = settings, notify
+        self._open: dict[tuple[int, int], Log] = {}
+        self._done: dict[tuple[int, int], tuple[tuple[int, int], Cursor | None]] = {}
+        self._passed_over: set[Path] = set()
+        self._next_scan = 0.0
+
+    def poll(self) -> Iterator[Flows]:
+        """What has been written since the last call. `progress` covers each batch as it is yielded."""
+        started = time.time()
+        found = self._scan() if started >= self._next_scan else None
+        if found is None:
+            due = {key: log.found for key, log in self._open.items()}
+        else:
+            # A large archive is slow to list, and must not hold up the live logs.
+            self._next_scan = started + 10 * (time.time() - started)
+            due = {key: replace(log.found, live=False) for key, log in self._open.items()} | found
+        for key, file in sorted(due.items(), key=lambda item: (item[1].live, item[1].status.st_mtime)):
+            yield from self._visit(key, file)
+        if found is not None:
+            self._forget(started, found)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].raw.close()
+
+    def _scan(self) -> dict[tuple[int, int], Found]:
+        paths: dict[Path, tuple[bool, bool]] = {}
+        for source in self._sources:
+            with suppress(FlowError, FileNotFoundError):
+                paths |= {file.path: (True, file.named) for file in find_files(source)}
+        for source in self._sources:
+            stem, suffix = re.escape(source.stem), re.escape(source.suffix)
+            rotated = re.compile(rf"{stem}({suffix})?[._-](\d|old|gz$)")
+            places = [source.parent.glob("*"), *(archive.rglob("*") for archive in self._archives)]
+            for path in (path for place in places for path in place if rotated.match(path.name)):
+                paths.setdefault(path, (False, False))
+        found = {}
+        for path, (live, named) in paths.items():
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                if path.is_file():
+                    found.setdefault((status.st_dev, status.st_ino), Found(path, status, live, named))
+        return found
+
+    def _visit(self, key: tuple[int, int], file: Found) -> Iterator[Flows]:
+        signature = (file.status.st_size, file.status.st_mtime_ns)
+        if key not in self._open and key in self._done and self._done[key][0] == signature:
+            return
+        log = self._open.get(key)
+        try:
+            log = self._open[key] = log or Log(file)
+            log.found = file
+            quiet = time.time() - os.fstat(log.raw.fileno()).st_mtime > _SETTLE_SECONDS
+            complete = log.zipped or (quiet and not file.live)
+            yield from self._read(log, complete)
+            if not complete and (file.named or not quiet):
+                return
+        except (FileNotFoundError, EOFError):
+            pass  # Moved, or still being zipped: it is tried again when it changes.
+        except (UnknownFormatError, gzip.BadGzipFile, zlib.error, PermissionError) as error:
+            sentence = str(error) if isinstance(error, DetectorError) else f"{file.path}: {error}."
+            if file.named and file.live:
+                raise FlowError(sentence) from error
+            if file.path not in self._passed_over:
+                self._passed_over.add(file.path)
+                self._notify(f"Passed over: {sentence}")
+        self._done[key] = (signature, log and log.cursor)
+        if log:
+            self._open.pop(key).raw.close()
+
+    def _read(self, log: Log, complete: bool) -> Iterator[Flows]:
+        name = str(log.found.path)
+        cursor = self._cursor_of(log)
+        if cursor is None:
+            return
+        # Up to its size now, so that a busy log cannot starve the others.
+        end = float("inf") if log.zipped else os.fstat(log.raw.fileno()).st_size
+        parser = FlowParser(name, cursor.parser, self._settings) if cursor.offset < end else None
+        before = log.read(max(cursor.offset - TAIL_BYTES, 0), min(cursor.offset, TAIL_BYTES))
+        while parser and cursor.offset < end and (block := log.read(cursor.offset, BATCH_BYTES)):
+            if cursor.offset and not log.zipped and log.tail(cursor.offset) != cursor.tail:
+                return  # Truncated under our feet.
+            lines = block[: block.rfind(b"\n") + 1]
+            # A writer that does not append leaves a hole of zeros when its log is truncated.
+            text = (lines or block).lstrip(b"\0")
+            if not cursor.offset and text and (explanation := explain_unreadable(text)):
+                raise UnknownFormatError(f"{name} {explanation}.")
+            if lines:
+                flows = parser.feed(text)
+            elif len(block) == BATCH_BYTES:
+                if text:
+                    self._notify(f"{name}: skipped {BATCH_BYTES >> 20} MB without a line break.")
+                flows = None
+            elif complete:
+                flows = parser.finish(text)
+            else:
+                return
+            taken = lines or block
+            if not cursor.offset:
+                self.progress.cursors.append(cursor)
+            if cursor.offset < HEAD_BYTES:
+                start = log.read(0, cursor.offset) if cursor.offset else b""
+                cursor.head = digest((start + taken[:HEAD_BYTES])[:HEAD_BYTES])
+            before = (before + taken[-TAIL_BYTES:])[-TAIL_BYTES:]
+            cursor.offset += len(taken)
+            cursor.tail, cursor.parser, cursor.path = digest(before), parser.state(), name
+            if flows:
+                yield replace(flows, source=name)
+
+    def _cursor_of(self, log: Log) -> Cursor | None:
+        """Where to go on in this file, or None if it has nothing to give."""
+        start = log.read(0, HEAD_BYTES)
+        known = self.progress.cursors
+        own = [log.cursor] if log.cursor and log.cursor.offset else []
+        for cursor in [*own, *sorted(known, key=lambda cursor: -cursor.offset)]:
+            if digest(start[: cursor.offset]) != cursor.head:
+                continue
+            within = log.is_within(cursor)
+            if within or log.tail(cursor.offset) == cursor.tail:
+                log.cursor, cursor.seen = cursor, time.time()
+                return None if within else cursor
+        log.cursor = None
+        if not start or (not log.found.live and log.found.status.st_mtime < self.progress.since):
+            return None
+        # After a truncation the sensor writes no new header, so the old one still holds.
+        earlier = [cursor.parser for cursor in known if cursor.path == str(log.found.path)]
+        inherited = earlier[-1] if earlier and not start.startswith((b"#", b"{")) else None
+        log.cursor = Cursor(parser=inherited, seen=time.time())
+        return log.cursor
+
+    def _forget(self, now: float, found: dict[tuple[int, int], Found]) -> None:
+        self._done = {key: done for key, done in self._done.items() if key in found}
+        self._passed_over &= {file.path for file in found.values()}
+        for _, cursor in self._done.values():
+            if cursor:
+                cursor.seen = now
+        self.progress.since = max(self.progress.since, now - _MEMORY_SECONDS)
+        self.progress.cursors = [c for c in self.progress.cursors if c.seen > now - 2 * _MEMORY_SECONDS]
