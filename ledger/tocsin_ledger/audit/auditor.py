@@ -1,0 +1,231 @@
+"""The audit. For each block, in this order:
+
+1. its header follows the one before, and its transactions and receipts are the ones that it commits to;
+2. each event comes from a signed call, and is what the rules give (replay.py);
+3. when a round ends, its blobs prove its sums and rebuild its model (evidence.py).
+
+A wrong blob or signature is recorded and the audit goes on. An event that the rules do not give ends it,
+since there is no telling what the contracts held afterwards.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import rlp
+from trie import HexaryTrie
+
+from tocsin_ledger.abi import to_hex
+from tocsin_ledger.audit.evidence import RoundEvidence, fetch, is_damage
+from tocsin_ledger.audit.progress import Progress
+from tocsin_ledger.audit.replay import Replay
+from tocsin_ledger.audit.report import MAX_LISTED, Anchor, AuditReport, Broken, Finding
+from tocsin_ledger.bundle import Bundle, Head, Ledger, LedgerEvent
+from tocsin_ledger.bundle.blocks import Block
+from tocsin_ledger.bundle.citations import Citation, cited_by
+from tocsin_ledger.bundle.reader import ChangedBlob
+from tocsin_ledger.checkpoints import decode_checkpoint, encode_checkpoint
+from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
+from tocsin_ledger.records import Round
+from tocsin_sealing import SealingError
+
+
+def audit_bundle(path: Path, expect_head: bytes | None = None, progress: Path | None = None) -> AuditReport:
+    with Bundle(path) as bundle:
+        return audit_ledger(bundle, expect_head, progress)
+
+
+def audit_ledger(
+    ledger: Ledger, expect_head: bytes | None = None, progress: Path | None = None
+) -> AuditReport:
+    """`progress` names a file to go on from, if it exists, and to bring up to date."""
+    fresh = Progress(addresses=ledger.addresses)
+    saved = Progress.read(progress, ledger.addresses) if progress and progress.exists() else fresh
+    auditor = Auditor(ledger, saved, expect_head)
+    auditor.read()
+    if expect_head and auditor.complete and not auditor.anchor and saved is not fresh:
+        # The expected block may be among those that were skipped.
+        auditor = Auditor(ledger, fresh, expect_head)
+        auditor.read()
+    if progress and auditor.is_lasting:
+        auditor.state.write(progress, auditor.history)
+    return auditor.finish()
+
+
+class Auditor:
+    def __init__(self, ledger: Ledger, state: Progress, expect_head: bytes | None) -> None:
+        self.state, self.history = state, state.history()
+        self.complete = False
+        self.anchor: Anchor | None = None
+        self._ledger, self._expected, self._head, self._resumed = ledger, expect_head, ledger.head, state.head
+        self._replay = Replay(ledger.addresses, state.contracts, self._find, self._note)
+        self._block = state.head.number if state.head else ledger.addresses.first_block
+        self._linked = True
+        self._damaged = False
+
+    @property
+    def is_lasting(self) -> bool:
+        """A blob that was missing, or a copy that was damaged, may be whole the next time."""
+        return self.complete and not self._damaged
+
+    def read(self) -> None:
+        try:
+            for block in self._ledger.blocks(self._resumed.number if self._resumed else 0):
+                self._read_block(block)
+                if self.state.findings.count > MAX_LISTED and self._damaged:
+                    raise Broken("block", "There is too much damage to go on.")
+            self._check_end()
+            self.complete = True
+        except Broken as error:
+            self._find(error.rule, str(error), error.member)
+        except Unreachable:
+            raise
+        except (LedgerError, SealingError) as error:
+            self._find("format", str(error), None)
+
+    def finish(self) -> AuditReport:
+        state, history = self.state, self.history
+        if self.complete and history.latest and history.latest.ending is None:
+            self._check_round(history.latest)
+        if self._expected and self.complete and not self.anchor:
+            missing = f"No block of this record has the hash {to_hex(self._expected)}"
+            why = "the record is cut short or rewritten, or was exported before that block"
+            self._record("head", f"{missing}: {why}.", None, None, finding=True)
+        machine = state.contracts.machine
+        return AuditReport(
+            addresses=state.addresses,
+            head=self._head,
+            complete=self.complete,
+            rounds=state.rounds,
+            models=state.models,
+            model_hash=history.model.hash if hasattr(history, "model") else None,
+            findings=state.findings.items,
+            finding_count=state.findings.count,
+            notes=state.notes.items,
+            note_count=state.notes.count,
+            rosters=state.rosters,
+            names={number: member.name for number, member in history.members.items()},
+            cohort_size=machine.terms.cohort_size if machine else None,
+            anchor=self.anchor,
+            continued_from=self._resumed.number if self._resumed else None,
+        )
+
+    def _read_block(self, block: Block) -> None:
+        header, last = block.header, self.state.head
+        self._block = header.number
+        if last is self._resumed and last and header.number == last.number:
+            if header.hash != last.hash:
+                raise Broken("head", f"Block {last.number} is not the one that the earlier audit saw.")
+        else:
+            self._check_block(block, last)
+            for transaction in block.transactions:
+                events = self._ledger.events_of(header, transaction)
+                for event in self._replay.play(transaction, events, header.time):
+                    self._apply(event)
+        self.state.head = Head(header.number, header.hash)
+        if header.hash == self._expected and self._linked:
+            self.anchor = Anchor(header.number, self.state.rounds)
+
+    def _check_block(self, block: Block, last: Head | None) -> None:
+        header = block.header
+        if header.number != (due := last.number + 1 if last else self.state.addresses.first_block):
+            raise Broken("block", f"The record has block {header.number} where block {due} belongs.")
+        problem = None
+        if last and header.parent != last.hash:
+            problem = f"Block {header.number} does not follow from the block before it."
+        elif not block.transactions:
+            if any(map(header.may_hold_logs_of, self.state.addresses.emitters())):
+                problem = f"Block {header.number} may hold events, and its transactions are left out."
+        elif _root(block.signed) != header.transactions_root:
+            problem = f"Block {header.number}'s transactions are not those that its header commits to."
+        elif _root(block.receipts) != header.receipts_root:
+            problem = f"Block {header.number}'s events are not those that its header commits to."
+        if problem:
+            self._linked = False
+            self._find("block", problem, None)
+
+    def _check_end(self) -> None:
+        last = self.state.head
+        if last is self._resumed and last:
+            raise Broken("head", f"The record ends before block {last.number}, which the earlier audit saw.")
+        if last != self._head:
+            raise Broken(
+                "head", f"The record's blocks do not lead to its own head, block {self._head.number}."
+            )
+        if not self.state.contracts.machine:
+            raise Broken("code", "No signed transaction creates the Rounds contract.")
+
+    def _apply(self, event: LedgerEvent) -> None:
+        history = self.history
+        history.apply(event)
+        if event.name == "Deployed" and history.charter.cohort_size != history.terms.cohort_size:
+            self._find("charter", "The charter and the contract name different cohort sizes.", None)
+        if event.name == "RoundEnded" and history.latest:
+            self._check_round(history.latest)
+            self.state.rounds += 1
+        elif event.name in ("Deployed", "CheckpointPosted", "AlertsPosted") and (
+            cited := cited_by(event, history)
+        ):
+            (self._check_alerts if cited.kind == "alerts" else self._check_checkpoint)(cited)
+
+    def _check_round(self, round_: Round) -> None:
+        state = self.state
+        parent = (
+            decode_checkpoint(state.weights, self.history.charter.weight_count) if state.weights else None
+        )
+        evidence = RoundEvidence(self.history, round_, self._ledger.blobs, self._find, self._note)
+        weights = evidence.check(parent)
+        state.rosters.update(evidence.opened_rosters())
+        if round_.model:
+            # After a finding, a checkpoint with the agreed hash lets later rounds still be checked.
+            state.weights = None if weights is None else encode_checkpoint(weights)
+            state.models += weights is not None
+
+    def _check_checkpoint(self, cited: Citation) -> None:
+        first, fetched = cited.member < 0, fetch(self._ledger.blobs, cited.blob, cited.limit)
+        if isinstance(fetched, bytes):
+            try:
+                decode_checkpoint(fetched, self.history.charter.weight_count)
+                self.state.weights = fetched
+                return
+            except BadBlob as error:
+                fetched = error
+        what, member = ("The first model", None) if first else ("Its checkpoint", cited.member)
+        if isinstance(fetched, BadBlob):
+            self._record("checkpoint", f"{what} is wrong. {fetched}", member, cited.round, finding=True)
+        else:
+            sentence = f"{what} {cited.blob.cid} cannot be checked. {fetched}"
+            self._record("blob", sentence, member, cited.round, finding=first or is_damage(fetched))
+
+    def _check_alerts(self, cited: Citation) -> None:
+        if not isinstance(fetched := fetch(self._ledger.blobs, cited.blob, cited.limit), bytes):
+            say = self._find if isinstance(fetched, ChangedBlob) else self._note
+            say("blob", f"Its alert batch {cited.blob.cid} cannot be checked. {fetched}", cited.member)
+
+    def _find(self, rule: str, message: str, member: int | None) -> None:
+        self._record(rule, message, member, self._round(), finding=True)
+
+    def _note(self, rule: str, message: str, member: int | None) -> None:
+        self._record(rule, message, member, self._round(), finding=False)
+
+    def _round(self) -> int | None:
+        return self.history.latest.number if self.history.latest else None
+
+    def _record(
+        self, rule: str, message: str, member: int | None, round_: int | None, *, finding: bool
+    ) -> None:
+        known = None if member is None else self.history.members.get(member)
+        entry = Finding(round_, known.name if known else None, rule, message, self._block)
+        listing = self.state.findings if finding else self.state.notes
+        if entry not in listing.items[-20:]:
+            listing.count += 1
+            listing.items.append(entry)
+            if len(listing.items) > MAX_LISTED:
+                del listing.items[-2 if finding else 0]
+        self._damaged |= finding and rule in ("blob", "block", "sums")
+
+
+def _root(items: Sequence[bytes]) -> bytes:
+    trie = HexaryTrie({})
+    for index, item in enumerate(items):
+        trie[rlp.encode(index)] = item
+    return trie.root_hash

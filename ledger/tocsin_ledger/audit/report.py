@@ -1,0 +1,131 @@
+"""What an audit found."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tocsin_ledger import rules
+from tocsin_ledger.abi import to_hex
+from tocsin_ledger.bundle import Head
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.history import Addresses
+
+MAX_LISTED = 1000
+
+UNPROVEN = (
+    "That sites trained on real traffic with honest labels.",
+    "That scorers reported what their validation flows showed.",
+    "That the dealer forgot the whole key, and that no keyholder majority opened anything off the record.",
+    "That the people behind a name are who it says, or that nobody else holds their keys.",
+    "That block times are true, or that the chain's operators turned no transaction away.",
+)
+UNANCHORED = (
+    "That this is the chain that members see, and all of it: for that, give --expect-head a block hash "
+    "obtained elsewhere."
+)
+NO_PRIVACY = "The cohort size is 1: every site's update was opened alone, so this federation gave up privacy."
+
+
+@dataclass(frozen=True)
+class Finding:
+    round: int | None
+    """None before the first round, and for what concerns the whole ledger."""
+    member: str | None
+    """A name that the member chose: untrusted text. None if no one member is concerned."""
+    rule: str
+    message: str
+    block: int
+
+
+class Broken(LedgerError):
+    """The record says what the contracts would not have done, so nothing after it can be replayed."""
+
+    def __init__(self, rule: str, message: str, member: int | None = None) -> None:
+        super().__init__(message)
+        self.rule, self.member = rule, member
+
+
+@dataclass
+class Listing:
+    """Counts all, and keeps the first findings or the last notes."""
+
+    items: list[Finding] = field(default_factory=list)
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """How far a block hash from elsewhere vouches for the record."""
+
+    block: int
+    rounds: int
+
+
+@dataclass(frozen=True)
+class AuditReport:
+    addresses: Addresses
+    head: Head
+    complete: bool
+    """Whether the replay reached the head."""
+    rounds: int
+    """Those that have ended and were replayed."""
+    models: int
+    """Those rebuilt byte for byte."""
+    model_hash: bytes | None
+    findings: list[Finding]
+    """What breaks the record."""
+    finding_count: int
+    notes: list[Finding]
+    """What members did that the protocol refused or absorbed."""
+    note_count: int
+    rosters: set[int]
+    """Every roster that was ever opened."""
+    names: dict[int, str]
+    cohort_size: int | None
+    anchor: Anchor | None
+    continued_from: int | None
+    """The last block that an earlier audit had checked, and this one did not read again."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.finding_count
+
+    @cached_property
+    def isolated(self) -> list[str]:
+        """Sites whose updates the opened rosters, with one other member's own, are enough to estimate."""
+        sites = {site for roster in self.rosters for site in rules.sites_of(roster)}
+        return [self.names[site] for site in sorted(sites) if rules.is_isolated(site, self.rosters)]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [NO_PRIVACY] if self.cohort_size == 1 else []
+
+    @property
+    def unproven(self) -> list[str]:
+        if self.anchor is None:
+            return [*UNPROVEN, UNANCHORED]
+        if self.anchor.block < self.head.number:
+            return [*UNPROVEN, f"That the blocks after {self.anchor.block} are those that members see."]
+        return list(UNPROVEN)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "rounds": self.rounds,
+            "findings": list(map(asdict, self.findings)),
+            "finding_count": self.finding_count,
+            "notes": list(map(asdict, self.notes)),
+            "note_count": self.note_count,
+            "complete": self.complete,
+            "chain_id": self.addresses.chain_id,
+            "contract": self.addresses.rounds,
+            "head": {"block": self.head.number, "hash": to_hex(self.head.hash)},
+            "anchor": self.anchor and asdict(self.anchor),
+            "continued_from": self.continued_from,
+            "models_rebuilt": self.models,
+            "model_hash": self.model_hash and self.model_hash.hex(),
+            "cohort_size": self.cohort_size,
+            "isolated": self.isolated,
+            "warnings": self.warnings,
+            "unproven": self.unproven,
+        }

@@ -1,0 +1,63 @@
+"""What a bundle's zip holds, and the limits past which it is refused. docs/audit.md describes both."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from tocsin_ledger.blobs import Blob, sha256
+from tocsin_ledger.bundle.ledger import Head
+from tocsin_ledger.documents import Address, Document
+from tocsin_ledger.history import Addresses
+
+BUNDLE_VERSION = 1
+MANIFEST = "manifest.json"
+NAME = re.compile(
+    r"manifest\.json|blocks/(\d{20}\.rlp)?|(blobs|unreachable|refused)/([0-9a-f]{64})?", re.ASCII
+)
+
+MAX_ENTRIES = 2**19 + 2**18
+MAX_DIRECTORY_BYTES = 2**27
+MAX_BLOCKS_BYTES = 2**25
+"""Of one entry under blocks/. A blob's limit follows from the charter."""
+MAX_RATIO = 100
+"""Of all entries' unpacked size to the size of the file."""
+
+Gap = Literal["unreachable", "refused"]
+Number = Annotated[int, Field(ge=0, lt=2**64)]
+
+
+class Manifest(Document):
+    noun = "a bundle's manifest"
+
+    version: Literal[1] = 1
+    chain_id: Number
+    rounds: Address
+    members: Address
+    rules: Address
+    alerts: Address
+    first_block: Number
+    head_block: Number
+    head_hash: Annotated[bytes, Field(min_length=32, max_length=32)]
+
+    @classmethod
+    def of(cls, addresses: Addresses, head: Head) -> Self:
+        return cls(**vars(addresses), head_block=head.number, head_hash=head.hash)
+
+    @property
+    def addresses(self) -> Addresses:
+        return Addresses(self.chain_id, self.rounds, self.members, self.rules, self.alerts, self.first_block)
+
+
+def blocks_name(first: int) -> str:
+    return f"blocks/{first:020}.rlp"
+
+
+def blob_name(blob: Blob) -> str:
+    return f"blobs/{blob.hash.hex()}"
+
+
+def gap_name(gap: Gap, blob: Blob, limit: int) -> str:
+    """An empty entry that says why a blob is not there. One member's bad posting of another's hash, under
+    another CID or as a smaller kind of blob, must not hide the good one."""
+    return f"{gap}/{sha256(blob.hash + limit.to_bytes(8) + blob.cid.encode()).hex()}"

@@ -1,0 +1,82 @@
+"""A running federation's record, fetched with the evidence that a bundle would hold."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from tocsin_ledger.bundle.blocks import Block
+from tocsin_ledger.bundle.encoding import encode_header, encode_receipt, encode_transaction
+from tocsin_ledger.bundle.ledger import Head, Ledger
+from tocsin_ledger.bundle.reader import Bundle, WithBundles
+from tocsin_ledger.errors import LedgerError, Unreachable
+
+if TYPE_CHECKING:
+    from tocsin_ledger.federation import Federation
+
+PARALLEL_BLOCKS = 4
+WINDOW = 32
+
+
+class LiveLedger(Ledger):
+    def __init__(self, federation: "Federation", earlier: Sequence[Bundle] = ()) -> None:
+        """What `earlier` bundles hold is not fetched again, so it may have been pruned."""
+        self.addresses = federation.addresses
+        self.blobs = WithBundles(federation.ipfs, earlier)
+        self._federation, self._chain = federation, federation.chain
+        self._earlier = [bundle for bundle in earlier if bundle.addresses == self.addresses]
+
+    @property
+    def head(self) -> Head:
+        """The last block that the federation has polled."""
+        if (head := self._federation.follower.head) is None:
+            raise Unreachable("The chain's last block could not be read; try again.")
+        return Head(head.number, head.hash)
+
+    def blocks(self, first: int = 0) -> Iterator[Block]:
+        head, first = self.head, max(first, self.addresses.first_block)
+        last = None
+        for block in self._blocks(first, head.number):
+            if last and block.header.parent != last:
+                break
+            last = block.header.hash
+            yield block
+        if first <= head.number and last != head.hash:
+            raise Unreachable("The chain changed while it was being read; try again.")
+
+    def _blocks(self, first: int, last: int) -> Iterator[Block]:
+        for bundle in sorted(self._earlier, key=lambda bundle: -bundle.head.number):
+            known = first <= bundle.head.number <= last and self._chain.block(bundle.head.number)
+            if known and known.hash == bundle.head.hash:
+                yield from bundle.blocks(first)
+                first = bundle.head.number + 1
+        deployment = self._federation.history.first_model.transaction
+        deployed = int(self._receipt("0x" + deployment.hex())["blockNumber"], 16) if first <= last else 0
+        with ThreadPoolExecutor(PARALLEL_BLOCKS) as pool:
+            for start in range(first, last + 1, WINDOW):
+                numbers = range(start, min(start + WINDOW, last + 1))
+                yield from pool.map(lambda number: self._block(number, number <= deployed), numbers)
+
+    def _block(self, number: int, founding: bool) -> Block:
+        """Until the federation is founded every block counts, since creating `Rules` leaves no log."""
+        found = self._chain.request("eth_getBlockByNumber", hex(number), True)
+        if not found:
+            raise Unreachable(f"The chain at {self._chain.name} does not have block {number}.")
+        try:
+            block = Block(encode_header(found))
+            if not founding and not any(map(block.header.may_hold_logs_of, self.addresses.emitters())):
+                return block
+            transactions = found["transactions"]
+            receipts = [encode_receipt(self._receipt(transaction["hash"])) for transaction in transactions]
+            return Block(block.header_bytes, list(map(encode_transaction, transactions)), receipts)
+        except (KeyError, TypeError, ValueError):
+            raise LedgerError(
+                f"The chain at {self._chain.name} gave block {number} in an unknown form."
+            ) from None
+
+    def _receipt(self, transaction: str) -> dict[str, str]:
+        receipt: dict[str, str] | None = self._chain.request("eth_getTransactionReceipt", transaction)
+        if not receipt:
+            raise Unreachable(
+                f"The chain at {self._chain.name} has no receipt for transaction {transaction}."
+            )
+        return receipt
