@@ -53,16 +53,17 @@ class Member:
                 model_file=directory.model_file,
                 encryption_key=directory.encryption_key,
             )
+        self.duties = {duty.__name__: duty for duty in duties}
         self.loop = Loop(federation, duties, (DetectorError,))
 
     def owner(self, duty):
         """The object behind a duty, such as the Site behind "submit_update"."""
-        return next(each.__self__ for each in self.loop.duties if each.__name__ == duty)
+        return self.duties[duty].__self__
 
     def do(self, duty):
         """One duty, with its errors raised and not logged."""
         self.federation.poll()
-        getattr(self.owner(duty), duty)()
+        self.duties[duty]()
         self.federation.poll()
 
     def replace(self, duty, misbehaviour=lambda: None):

@@ -67,7 +67,7 @@ class Interface:
         ]
         self.functions = {found.name: found for entry, found in entries if entry["type"] == "function"}
         self.events = {found.topic: found for entry, found in entries if entry["type"] == "event"}
-        self._errors = {found.topic[:4]: found for entry, found in entries if entry["type"] == "error"}
+        self.errors = {found.topic[:4]: found for entry, found in entries if entry["type"] == "error"}
         self._outputs = {
             found.name: Signature(found.name, entry["outputs"])
             for entry, found in entries
@@ -86,7 +86,7 @@ class Interface:
         return self._outputs[function].decode(data)
 
     def decode_error(self, data: bytes) -> tuple[str, dict[str, Any]] | None:
-        signature = self._errors.get(data[:4])
+        signature = self.errors.get(data[:4])
         return (signature.name, signature.decode(data[4:])) if signature else None
 
     def decode_event(self, topics: Sequence[bytes], data: bytes, block: int, transaction: bytes) -> Event:

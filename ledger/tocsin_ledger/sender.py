@@ -1,5 +1,6 @@
 """Signs transactions locally and sees them into a block."""
 
+import threading
 import time
 from collections.abc import Collection
 from typing import Any
@@ -19,6 +20,9 @@ STUCK_SECONDS = 15.0
 MAX_ATTEMPTS = 6
 MAX_FEE_RAISES = 12
 
+# Two threads of one member would pick the same nonce.
+_TURNS: dict[str, threading.Lock] = {}
+
 
 class Sender:
     """One transaction at a time, at the account's first unmined nonce: a stuck one is replaced, never
@@ -34,21 +38,24 @@ class Sender:
         self, to: str | None, data: bytes = b"", *, value: int = 0, despite: Collection[str] = ()
     ) -> dict[str, Any]:
         """The receipt. A call is tried first, and sent only if it passes or fails with an error in `despite`."""
-        call = {"from": self.account.address, "data": to_hex(data), "value": hex(value)} | (
-            {"to": to} if to else {}
-        )
-        sent: list[str] = []
-        for _ in range(MAX_ATTEMPTS):
-            if data:
-                self._try(call, despite)
-            nonce = self._nonce()
-            if transaction := self._broadcast(to, data, value, nonce):
-                sent.append(transaction)
-            if receipt := self._wait(sent, nonce):
-                if int(receipt["status"], 16) == 1:
+        call = {"from": self.account.address, "data": to_hex(data), "value": hex(value)}
+        call |= {"to": to} if to else {}
+        with _TURNS.setdefault(self.account.address, threading.Lock()):
+            sent: list[str] = []
+            for _ in range(MAX_ATTEMPTS):
+                nonce = self._nonce()
+                # An attempt that was given up may have been mined since, and must not be made twice.
+                if (receipt := self._receipt(sent)) is None:
+                    if data:
+                        self._try(call, despite)
+                    if transaction := self._broadcast(to, data, value, nonce):
+                        sent.append(transaction)
+                    receipt = self._wait(sent, nonce)
+                if receipt and int(receipt["status"], 16) == 1:
                     return receipt
-                self._try(call, ())
-                raise Refused("Reverted", "The contract refused a transaction that it had passed on trial.")
+                if receipt:
+                    self._try(call, ())
+                    raise Refused("Reverted", "The contract refused a transaction that had passed on trial.")
         raise Unreachable(f"The chain at {self.chain.name} does not mine this account's transactions.")
 
     def _try(self, call: dict[str, str], despite: Collection[str]) -> None:
@@ -110,13 +117,18 @@ class Sender:
         """None if the transaction is stuck, or if another of this account's took its nonce."""
         give_up, pause, taken = time.monotonic() + self._stuck_seconds, 0.005, False
         while True:
-            for transaction in reversed(sent):
-                if receipt := self.chain.request("eth_getTransactionReceipt", transaction):
-                    self._stuck = (-1, 0)
-                    return dict(receipt)
+            if receipt := self._receipt(sent):
+                return receipt
             if taken or time.monotonic() > give_up:
                 return None
             # The receipt of a transaction can trail its nonce, so look once more after a pause.
             taken = pause > 0.2 and self._nonce() > nonce
             time.sleep(pause)
             pause = min(2 * pause, 0.5)
+
+    def _receipt(self, sent: list[str]) -> dict[str, Any] | None:
+        for transaction in reversed(sent):
+            if receipt := self.chain.request("eth_getTransactionReceipt", transaction):
+                self._stuck = (-1, 0)
+                return dict(receipt)
+        return None

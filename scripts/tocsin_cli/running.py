@@ -11,6 +11,7 @@ from tocsin_aggregator.aggregator import Aggregator
 from tocsin_aggregator.loop import Duty, Loop
 from tocsin_aggregator.monitor import monitoring
 from tocsin_aggregator.peers import Peers
+from tocsin_cli.acting import acting
 from tocsin_cli.directory import Directory
 from tocsin_cli.errors import CliError
 from tocsin_cli.kubo import multiaddr
@@ -111,6 +112,8 @@ def _run(directory: Directory, duties: Callable[[Federation], list[Duty]]) -> No
         )
         if settings.monitor.port:
             stack.enter_context(monitoring(loop, settings.monitor.host, settings.monitor.port))
+        if settings.role != "aggregator":
+            stack.enter_context(acting(directory, stop))
         log.info(
             "Running as %s.", me.name, extra={"member": me.name, "contract": federation.addresses.rounds}
         )

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tocsin_detector.flows.settings import InputSettings
 from tocsin_ledger.documents import Address
+from tocsin_node.response.settings import ResponseSettings
+from tocsin_node.sharing.settings import SharingSettings
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Url = Annotated[str, Field(pattern=r"^https?://[^\s/\[\]]*(\[[0-9a-fA-F:.]+\])?(:\d+)?(/\S*)?$")]
@@ -60,3 +62,5 @@ class Settings(Section):
     traffic: TrafficSettings = TrafficSettings()
     inputs: InputSettings = InputSettings()
     monitor: MonitorSettings = MonitorSettings()
+    sharing: SharingSettings = SharingSettings()
+    response: ResponseSettings = ResponseSettings()

@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.table import Table
 
+from tocsin_cli.errors import CliError
 from tocsin_cli.output import console, printable
 from tocsin_ledger.abi import to_hex
 from tocsin_ledger.federation import Federation
@@ -31,6 +32,14 @@ def assurances(history: History) -> list[str]:
     return [
         f"{sites} sites make {sites // size} cohorts: only their sums are decrypted, and harm can be traced."
     ]
+
+
+def await_round(federation: Federation, number: int) -> None:
+    if 0 < federation.history.terms.last_round < number:
+        raise CliError(f"The federation stops after round {federation.history.terms.last_round}.")
+    while (latest := federation.history.latest) is None or latest.number - (latest.ending is None) < number:
+        time.sleep(0.5)
+        federation.poll()
 
 
 def status_of(federation: Federation) -> dict[str, Any]:

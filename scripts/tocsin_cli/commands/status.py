@@ -1,6 +1,7 @@
 """`status` and `doctor`."""
 
 from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
@@ -11,11 +12,20 @@ app = typer.Typer()
 
 
 @app.command()
-def status(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def status(
+    directory: DirOption = None,
+    after_round: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="First wait until this round has ended.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Show the round, the model, each member's trust and the open proposals."""
-    from tocsin_cli.status import show_status, status_of
+    from tocsin_cli.status import await_round, show_status, status_of
 
-    found = status_of(open_directory(directory).federation(keep=6, signing=False))
+    federation = open_directory(directory).federation(keep=6, signing=False)
+    if after_round:
+        await_round(federation, after_round)
+    found = status_of(federation)
     (print_json if as_json else show_status)(found)
 
 

@@ -1,0 +1,116 @@
+"""A federation changes its members, key and admin while it runs, and still audits."""
+
+import json
+
+from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tests.federation import Member, found
+from tocsin_cli.directory import Directory
+from tocsin_detector.model_file import load_model
+from tocsin_ledger.records import Ending
+
+
+def approve(ask, proposal, sites=(0, 1)):
+    return [ask("member", "approve", proposal, "--dir", f"federation/site-{site}")["made"] for site in sites]
+
+
+def between_rounds(lab):
+    """Plays the round that is due. The test then has a quiet moment for its changes."""
+    lab.federation.chain.request("evm_increaseTime", 3600)
+    lab.federation.chain.request("evm_mine")
+    return lab.play()
+
+
+def test_a_year_of_changes(tmp_path, devnet, ask, refuse, run):
+    from tocsin_cli.devnet.plain import run_plain_chain
+
+    with run_plain_chain(tmp_path / "chain") as chain:
+        lab = found(tmp_path / "federation", devnet, chain=chain, interval=3600)
+        assert lab.play().ending is Ending.COMMITTED
+        lab.settle()
+
+        name = "Université [bold]du Nord"
+        request = ask("init", "--dir", "north", "--name", name)["join_request"]
+        (added,) = ask("member", "add", request)["members"]
+        assert ask("join", added["invitation"], "--dir", "north")["admitted"] is False
+        refuse("is not a member", "node", "run", "--dir", "north")
+        assert f"admit {name}" in run("status").out
+        assert approve(ask, added["proposal"]) == [False, True]
+        refuse("A site needs logs", "node", "run", "--dir", "north")
+        failed = [
+            c for c in json.loads(run("doctor", "--dir", "north", "--json").out)["checks"] if not c["ok"]
+        ]
+        assert "data" in [check["name"] for check in failed]
+        assert all(check["fix"] for check in failed)
+        north = Directory(tmp_path / "north")
+        lab.scenario.sites[0].save(north.path / "flows.safetensors")
+        north.change_settings(traffic={"prepared": "flows.safetensors"})
+        lab.sites.append(Member(north))
+        assert 4 in between_rounds(lab).updates
+
+        refuse("is a keyholder", "member", "leave", "--dir", "federation/site-0")
+        keyholders = [word for site in ("site-1", "site-2", name) for word in ("--keyholder", site)]
+        approve(ask, ask("keygen", *keyholders)["proposal"])
+        approve(ask, ask("member", "remove", "site-0")["proposal"], (1, 2))
+        third = between_rounds(lab)
+        assert (third.key.epoch, sorted(third.shares), third.cohorts) == (2, [1, 2, 4], (0b10110,))
+        assert third.judgement.opened == 1
+        refuse("no longer a member", "node", "run", "--dir", "federation/site-0")
+
+        ask("member", "pause", "--dir", "north")
+        assert [m["state"] for m in ask("status")["members"] if m["name"] in ("site-0", name)] == [
+            "gone",
+            "paused",
+        ]
+        ask("member", "resume", "--dir", "north")
+        approve(ask, ask("federation", "pause")["proposal"], (1, 2))
+        assert ask("status")["paused"]
+
+        heir = ask(
+            "init", "--dir", "heir", "--role", "admin", "--rpc", chain.rpc_url, "--ipfs", devnet.ipfs_api
+        )
+        approve(ask, ask("federation", "handover", heir["account"])["proposal"], (1, 2))
+        ask("federation", "accept", ask("status")["contract"], "--dir", "heir")
+        refuse("not the admin", "federation", "resume")
+        approve(ask, ask("federation", "resume", "--dir", "heir")["proposal"], (1, 2))
+        between_rounds(lab)
+        report = ask("audit", "--dir", "heir")
+        assert (report["ok"], report["rounds"]) == (True, 4)
+
+
+def test_a_site_pins_a_round_and_a_new_federation_continues_from_it(tmp_path, devnet, ask, refuse):
+    lab = found(tmp_path / "federation", devnet, rounds=3)
+    lab.play(3)
+    lab.settle()
+    site, first = lab.sites[0], lab.history.rounds[1].model
+    assert lab.history.model.round > 1
+    refuse("has not ended", "model", "pull", "--round", 4)
+    assert ask("model", "pull", "--round", 1, "--dir", site.directory.path)["pinned"]
+    site.restart()
+    site.do("adopt_model")
+    assert load_model(site.directory.model_file).hash == first.hash.hex()
+
+    ask("init", "--dir", "next", "--sites", 3, "--devnet", devnet.faucet_key.parent)
+    ask("keygen", "--dir", "next")
+    ask("deploy", "--dir", "next", "--from-model", site.directory.model_file)
+    status = ask("status", "--dir", "next")
+    assert status["model_hash"] == first.hash.hex()
+    assert status["predecessor"] == f"eip155:{devnet.chain_id}:{lab.history.addresses.rounds}/1"
+    assert ask("doctor", "--dir", "next/site-1")["ok"]
+
+    ask("model", "unpin", "--dir", site.directory.path)
+    site.directory.model_file.unlink()
+    site.do("adopt_model")
+    assert load_model(site.directory.model_file).hash == lab.history.model.hash.hex()
+
+
+def test_a_site_keeps_its_model_when_the_new_one_is_worse_for_it(tmp_path, devnet):
+    from tocsin_detector.model_file import save_model
+
+    lab = found(tmp_path / "federation", devnet, rounds=1)
+    site, scenario = lab.sites[0], lab.scenario
+    own = scenario.alone(scenario.sites[0], rounds=10)
+    save_model(site.directory.model_file, scenario.spec, own)
+    assert lab.play().ending is Ending.COMMITTED
+    lab.settle()
+    assert (load_model(site.directory.model_file).weights == own).all()
+    assert load_model(lab.sites[1].directory.model_file).hash == lab.history.model.hash.hex()

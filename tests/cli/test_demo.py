@@ -1,0 +1,77 @@
+import json
+import signal
+
+import psutil
+import pytest
+
+from tocsin_cli.children import TOCSIN, Children
+from tocsin_detector.model_file import load_model
+
+
+def document(result):
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_the_demo_audits_clean_and_gives_the_simulators_model(tocsin, tmp_path):
+    options = ("--sites", 6, "--rounds", 3, "--seed", 5, "--json")
+    result = tocsin("demo", *options, "--no-aggregator", "--dir", "out")
+    demo, simulated = document(result), document(tocsin("simulate", *options))
+    assert (demo["audit_ok"], demo["rounds"]) == (True, 3)
+    for key in ("model_hash", "accuracy", "recall", "false_alarm_rate"):
+        assert demo[key] == simulated[key]
+    for key in ("attacker", "trust", "excluded"):
+        assert [site[key] for site in demo["sites"]] == [site[key] for site in simulated["sites"]]
+    model = load_model(tmp_path / "out" / "model.safetensors")
+    assert (model.hash, model.provenance.round > 0) == (demo["model_hash"], True)
+    assert (tmp_path / "out" / "rounds.png").read_bytes().startswith(b"\x89PNG")
+    assert document(tocsin("audit", "out/ledger.zip", "--json"))["ok"]
+    for shown in ("synthetic", "Round 3", "accepted", "Alone against together", "Audit passed"):
+        assert shown in result.stderr
+
+
+@pytest.mark.parametrize("cause", ["ctrl-c", "a member dies"])
+def test_no_process_is_left_behind(tmp_path, cause):
+    with Children(tmp_path / "logs") as children:
+        demo = children.start("demo", [*TOCSIN, "demo", "--sites", "3", "--rounds", "999"], cwd=tmp_path)
+        demo.wait_until(lambda: "Each round lists" in demo.log.read_text())
+        family = psutil.Process(demo.pid).children(recursive=True)
+        assert len(family) >= 7
+        if cause == "ctrl-c":
+            demo.process.send_signal(signal.SIGINT)
+        else:
+            next(process for process in family if "node" in process.cmdline()).kill()
+        assert demo.process.wait(120) == (130 if cause == "ctrl-c" else 2)
+        _, alive = psutil.wait_procs(family, timeout=10)
+        assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert "Traceback" not in demo.log.read_text()
+
+
+@pytest.mark.long
+def test_the_default_demo_leaves_the_attacker_least_trusted(tocsin):
+    demo = document(tocsin("demo", "--json"))
+    (attacker,) = (site for site in demo["sites"] if site["attacker"])
+    assert demo["audit_ok"]
+    assert all(attacker["trust"] < site["trust"] for site in demo["sites"] if not site["attacker"])
+
+
+@pytest.mark.long
+def test_nsl_kdd_reaches_its_accuracy(tocsin, shared_data):
+    files = (
+        "--data",
+        shared_data / "nsl-kdd/KDDTrain+.txt.gz",
+        "--test",
+        shared_data / "nsl-kdd/KDDTest+.txt.gz",
+    )
+    demo = document(tocsin("demo", *files, "--sites", 9, "--attackers", 0, "--rounds", 20, "--json"))
+    assert demo["audit_ok"]
+    assert demo["accuracy"] >= 0.78
+
+
+@pytest.mark.long
+def test_real_captures_reach_their_recall_under_attack(tocsin, shared_data):
+    files = [*sorted(shared_data.glob("iot-23/*")), *sorted(shared_data.glob("zeek/*.labeled.gz"))]
+    demo = document(tocsin("demo", "--data", *files, "--attackers", 2, "--rounds", 20, "--json"))
+    assert demo["audit_ok"]
+    assert demo["recall"] >= 0.97
+    assert demo["false_alarm_rate"] <= 0.02
