@@ -1,0 +1,1 @@
+"""Response: which outside addresses a site blocks, and the firewalls and switches that block them."""
