@@ -24,7 +24,7 @@ from tocsin_detector.flows import Flows
 from tocsin_detector.flows.schema import BENIGN, FLOW
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.model_file import Model
-from tocsin_detector.scoring import Threshold, kinds_of, score_windows
+from tocsin_detector.scoring import Scorer, Threshold, kinds_of
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.stored import read_stored, write_stored
 
@@ -152,7 +152,7 @@ class Calibration:
         windower, parts = Windower(model.spec, self.home), []
         for table in self.table.iter_slices(_ROWS_AT_ONCE):
             windows = windower.feed(table)
-            scores, classes = score_windows(model, windows)
+            scores, classes = Scorer(model).windows(windows)
             part = pl.DataFrame({"score": scores, "category": classes, "direction": windows.directions})
             if is_flow:
                 part = part.hstack(table.select("time", "src_addr", "dst_addr")).with_columns(

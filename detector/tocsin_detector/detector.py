@@ -14,14 +14,13 @@ from tocsin_detector.alerts.suppression import Rule
 from tocsin_detector.calibration import Calibration, beside
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema, schema_of
-from tocsin_detector.features.windows import Windower
+from tocsin_detector.features.windows import Windower, columns_read
 from tocsin_detector.flows import FlowParser, Flows
 from tocsin_detector.flows.errors import UnknownFormatError
 from tocsin_detector.flows.schema import FLOW, FLOW_COLUMNS
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.model_file import Model, load_model
-from tocsin_detector.network import network_with
-from tocsin_detector.scoring import Threshold
+from tocsin_detector.scoring import Scorer, Threshold
 
 Frame = Any
 """`Flows`, or a polars or pandas DataFrame with the columns of the model's schema or of a known log."""
@@ -47,7 +46,7 @@ class Detector:
     ) -> Self:
         """The threshold is the one given, else the calibration's (by default beside the model), else 0."""
         model = load_model(path)
-        network_with(model.spec, model.weights)
+        Scorer(model).check()
         if threshold is not None:
             if calibration is not None or not np.isfinite(threshold):
                 raise DetectorError("Give either a finite threshold or a calibration.")
@@ -82,7 +81,7 @@ class Detector:
 
     def _convert(self, frame: pl.DataFrame) -> Flows:
         schema = schema_of(self.model.spec)
-        if missing := [name for name in (*schema.numeric, *schema.categorical) if name not in frame.columns]:
+        if missing := [name for name in columns_read(schema) if name not in frame.columns]:
             return _as_log(frame, f"the {schema.name!r} schema's column {missing[0]!r}")
         types: dict[str, pl.DataType] = dict(FLOW_COLUMNS)
         if schema.name != FLOW.name:

@@ -4,6 +4,7 @@ import ipaddress
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import polars as pl
@@ -39,11 +40,11 @@ class Addresses:
 
     def __init__(self, *columns: pl.Series) -> None:
         self._texts = pl.concat([column.unique() for column in columns]).unique().drop_nulls()
-        octets = self._texts.str.split_exact(".", 3).struct.unnest().cast(pl.UInt8, strict=False)
+        octets = self._texts.str.splitn(".", 4).struct.unnest().cast(pl.UInt8, strict=False)
         a, b, c, d = (octet.cast(pl.UInt32) for octet in octets)
         self._v4 = ((a * 256 + b) * 256 + c) * 256 + d
         maybe_v6 = self._texts.filter(self._texts.str.contains(":", literal=True))
-        self._v6 = {text: address for text in maybe_v6 if (address := _address(text))}
+        self._v6 = {text: address for text in maybe_v6 if (address := parse_address(text))}
 
     def among(self, subnets: Subnets) -> pl.Series:
         """The distinct addresses that lie in these subnets."""
@@ -81,7 +82,7 @@ def widen(home: HomeNetwork, pairs: Iterable[tuple[str, str]]) -> HomeNetwork:
     A sensor sees only traffic that touches its network. So a subnet that takes part in much of the
     unexplained traffic, with many different peers, is taken to be home.
     """
-    parsed = [(a, b) for x, y in pairs if (a := _address(x)) and (b := _address(y))]
+    parsed = [(a, b) for x, y in pairs if (a := parse_address(x)) and (b := parse_address(y))]
     subnets = list(home.subnets)
     for lengths in _PREFIXES:
         while len(subnets) < _MOST_SUBNETS and (hub := _hub(parsed, lengths)):
@@ -112,9 +113,11 @@ def _hub(pairs: list[tuple[_Address, _Address]], lengths: dict[int, int]) -> Sub
     return ipaddress.ip_network((member[best], lengths[best[0]]), strict=False)
 
 
-def _address(text: str) -> _Address | None:
+@lru_cache(maxsize=4096)
+def parse_address(text: str) -> _Address | None:
     try:
-        return ipaddress.ip_address(text)
+        # A zone may hold any text at all.
+        return ipaddress.ip_address(text.partition("%")[0])
     except ValueError:
         # Argus gives MAC addresses for flows that are not IP.
         return None

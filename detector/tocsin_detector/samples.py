@@ -89,7 +89,7 @@ def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Sample
     if windows.hosts.any():
         order = np.argsort(table["time"].to_numpy()[rows], kind="stable")
     else:
-        order = np.lexsort((targets, _fingerprints(windows.features[windows.rows[rows, -1]])))
+        order = np.lexsort((targets, _fingerprints(windows.features[windows.judged[rows]])))
     rows = rows[order]
     families = labels.gather(order).str.slice(0, 64).to_numpy().astype(np.str_)
     return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows])

@@ -38,6 +38,11 @@ class ModelSpec(BaseModel):
             raise ValueError(f"classes must be distinct and start with {BENIGN!r}")
         if self.flow_schema != FLOW.name and self.window != 1:
             raise ValueError("a table's rows are judged alone, so its window must be 1")
+        if (own := self.own_schema) and (
+            own.name != self.flow_schema
+            or len(own.numeric) + sum(len(words) + 1 for words in own.categorical.values()) > 4096
+        ):
+            raise ValueError("own_schema must be named as flow_schema, with at most 4,096 columns and words")
         return self
 
 

@@ -67,11 +67,8 @@ def home_network(ranges: list[str] | None) -> "HomeNetwork | None":
 
 
 def open_model(path: Path, plugins: list[str] | None) -> "Model":
+    from tocsin_detector.architectures import allow_plugins
     from tocsin_detector.model_file import load_model
 
-    model = load_model(path)
-    # Imported last, so that a wrong path is reported without waiting for torch.
-    from tocsin_detector.architectures import allow_plugins
-
     allow_plugins(plugins or ())
-    return model
+    return load_model(path)

@@ -1,10 +1,12 @@
 """What an alert says, whatever format it is written in."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any
 
 import communityid
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from tocsin_detector.home import parse_address
 from tocsin_detector.model_file import Provenance
 
 UNFAMILIAR = "unfamiliar"
@@ -36,15 +38,19 @@ class AlertFlow(BaseModel):
     service: str | None = None
     community_id: str | None = None
 
-    def with_community_id(self) -> Self:
-        ports = (self.src_port, self.dst_port)
-        if self.protocol in _ICMP:
-            ports = (self.icmp_type, self.icmp_code or 0)
-        try:
-            flow = communityid.FlowTuple(self.protocol, self.src_addr, self.dst_addr, *ports)
-        except communityid.error.FlowTupleError:
-            return self
-        return self.model_copy(update={"community_id": communityid.CommunityID().calc(flow)})
+
+def community_id(flow: Mapping[str, Any]) -> str | None:
+    """None if the flow lacks something that the hash needs."""
+    ports = (flow["src_port"], flow["dst_port"])
+    if flow["protocol"] in _ICMP:
+        ports = (flow["icmp_type"], flow["icmp_code"] or 0)
+    try:
+        # The library parses text addresses several times over, and packed ones not at all.
+        ends = [parse_address(flow[end] or "") for end in ("src_addr", "dst_addr")]
+        packed = [end and end.packed for end in ends]
+        return str(communityid.CommunityID().calc(communityid.FlowTuple(flow["protocol"], *packed, *ports)))
+    except communityid.error.FlowTupleError:
+        return None
 
 
 class Reason(BaseModel):
@@ -74,8 +80,8 @@ class Alert(BaseModel):
     model_hash: str
     provenance: Provenance | None
 
-    flows: list[AlertFlow] = []
-    """The first LISTED_FLOWS."""
+    flows: list[dict[str, Any]] = Field(default_factory=list)
+    """The first LISTED_FLOWS, with AlertFlow's fields. One that is absent may be left out."""
     count: int = 0
     start: float | None = None
     end: float | None = None
@@ -86,7 +92,7 @@ class Alert(BaseModel):
     bytes: int = 0
     handshakes: int = 0
     """Flows that completed a TCP handshake, whose source therefore cannot be forged."""
-    evidence: list[str] = []
+    evidence: list[str] = Field(default_factory=list)
     """What a watch list said of these flows."""
     is_summary: bool = False
     """True for the later counts of an alert that was sent while its group was still growing."""

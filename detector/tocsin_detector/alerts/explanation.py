@@ -11,7 +11,7 @@ from tocsin_detector.alerts.alert import Reason
 from tocsin_detector.features import feature_names, flow, schema_of, table
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.model_file import Model
-from tocsin_detector.scoring import score_inputs
+from tocsin_detector.scoring import Scorer
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
 
@@ -26,11 +26,11 @@ def explain(model: Model, inputs: Floats, rows: Sequence[Mapping[str, Any]]) -> 
     masks = np.ones((len(aspects) + 1, 1, len(names)), np.float32)
     for mask, columns in zip(masks[1:], aspects.values(), strict=True):
         mask[:, columns] = 0
-    titles = list(aspects)
+    titles, scorer = list(aspects), Scorer(model)
     for start in range(0, len(inputs), _WINDOWS_AT_ONCE):
         windows = inputs[start : start + _WINDOWS_AT_ONCE]
         blanked = (windows[:, None] * masks).reshape(-1, *inputs.shape[1:])
-        scores = score_inputs(model, blanked)[0].reshape(len(windows), -1)
+        scores = scorer.inputs(blanked)[0].reshape(len(windows), -1)
         for index, falls in enumerate(scores[:, :1] - scores[:, 1:], start):
             top = np.argsort(-falls, kind="stable")[:REASONS]
             own = dict(zip(names, inputs[index, -1].tolist(), strict=True))

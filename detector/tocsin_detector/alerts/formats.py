@@ -2,8 +2,6 @@
 
 import csv
 import io
-import ipaddress
-import json
 import re
 import time
 import uuid
@@ -15,7 +13,10 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import pydantic_core
+
 from tocsin_detector.alerts.alert import Alert
+from tocsin_detector.home import parse_address
 
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP"}
 _LAST_SECOND = 253_402_300_799
@@ -181,7 +182,7 @@ def _details(alert: Alert) -> dict[str, Any]:
         "category": alert.category,
         "score": alert.lead.score,
         "threshold": alert.threshold,
-        "features": [reason.model_dump() for reason in alert.reasons],
+        "features": alert.reasons,
         "evidence": alert.evidence,
         "community_id": alert.lead.community_id,
         "model_hash": alert.model_hash,
@@ -199,10 +200,7 @@ def _details(alert: Alert) -> dict[str, Any]:
         "bytes": alert.bytes,
         "handshakes": alert.handshakes,
         "by_model": alert.by_model,
-        "flows": [
-            flow.model_dump(exclude_none=True, exclude=None if flow.time is None else {"row", "file"})
-            for flow in alert.flows
-        ],
+        "flows": alert.flows,
     }
 
 
@@ -211,7 +209,8 @@ def _present(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _json(document: object) -> str:
-    return json.dumps(document, separators=(",", ":"), allow_nan=False)
+    # Escaped to ASCII, so that no tool takes a character from a log for a line break.
+    return pydantic_core.to_json(document, ensure_ascii=True).decode()
 
 
 def _one_line(text: str) -> str:
@@ -234,11 +233,8 @@ def _reasons(alert: Alert) -> str:
 
 
 def _ip(text: str | None) -> str | None:
-    try:
-        # A zone may hold any text at all.
-        return str(ipaddress.ip_address((text or "").partition("%")[0]))
-    except ValueError:
-        return None
+    address = parse_address(text or "")
+    return address and str(address)
 
 
 def _protocol(alert: Alert) -> str | None:

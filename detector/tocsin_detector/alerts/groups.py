@@ -7,9 +7,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from tocsin_detector.alerts.alert import COUNTED_ADDRESSES, LISTED_FLOWS, UNFAMILIAR, Alert, AlertFlow
+from tocsin_detector.alerts.alert import (
+    COUNTED_ADDRESSES,
+    LISTED_FLOWS,
+    UNFAMILIAR,
+    Alert,
+    AlertFlow,
+    community_id,
+)
 from tocsin_detector.alerts.explanation import explain, explain_unfamiliar
 from tocsin_detector.alerts.grouping import IDLE_SECONDS, Grouper, Span
 from tocsin_detector.features.flow import DIRECTIONS
@@ -28,8 +35,8 @@ class _Group(BaseModel):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     alert: Alert
-    sources: set[str] = set()
-    targets: set[str] = set()
+    sources: set[str] = Field(default_factory=set)
+    targets: set[str] = Field(default_factory=set)
     ports: bytes = b""
     """The distinct ports as uint16: as a set, a full scan would take forty times the memory."""
     reported: int = 0
@@ -43,27 +50,34 @@ class _Group(BaseModel):
         for seen, column in ((self.sources, "src_addr"), (self.targets, "dst_addr")):
             if len(seen) < COUNTED_ADDRESSES:
                 seen.update(part[column])
-        ports = np.union1d(np.frombuffer(self.ports, "<u2"), np.array(part["dst_port"], "<u2"))
-        self.ports, self.touched = ports.astype("<u2").tobytes(), time.time()
-        alert.sources, alert.targets = (min(len(s), COUNTED_ADDRESSES) for s in (self.sources, self.targets))
-        alert.ports = len(ports)
-        alert.count += part["count"]
-        alert.handshakes += part["handshakes"]
-        alert.bytes = min(alert.bytes + int(part["bytes"]), 2**63 - 1)
-        alert.flows += [AlertFlow(**flow) for flow in part["flows"][: LISTED_FLOWS - len(alert.flows)]]
-        alert.evidence = list(dict.fromkeys(alert.evidence + part["evidence"]))[:_MOST_EVIDENCE]
+        ports = np.array(part["dst_port"], "<u2")
+        if self.ports:
+            ports = np.union1d(np.frombuffer(self.ports, "<u2"), ports).astype("<u2")
+        self.ports, self.touched = ports.tobytes(), time.time()
+        listed = part["flows"][: LISTED_FLOWS - len(alert.flows)]
+        totals = {
+            "sources": min(len(self.sources), COUNTED_ADDRESSES),
+            "targets": min(len(self.targets), COUNTED_ADDRESSES),
+            "ports": len(ports),
+            "count": alert.count + part["count"],
+            "handshakes": alert.handshakes + part["handshakes"],
+            "bytes": min(alert.bytes + int(part["bytes"]), 2**63 - 1),
+            "flows": alert.flows + listed,
+            "evidence": list(dict.fromkeys(alert.evidence + part["evidence"]))[:_MOST_EVIDENCE],
+        }
         if part["start"] is not None:
-            alert.start = part["start"] if alert.start is None else min(alert.start, part["start"])
-            alert.end = part["end"] if alert.end is None else max(alert.end, part["end"])
+            totals["start"] = part["start"] if alert.start is None else min(alert.start, part["start"])
+            totals["end"] = part["end"] if alert.end is None else max(alert.end, part["end"])
+        self.alert = alert.model_copy(update=totals)
 
     def is_due(self, now: float) -> bool:
         """Each summary needs twice the flows of the last, so that even a flood sends only a few."""
         return self.alert.count >= 2 * self.reported and now - self.reported_at > _SUMMARY_SECONDS
 
     def report(self) -> Alert:
-        update = {"is_summary": self.reported > 0, "flows": list(self.alert.flows)}
+        alert = self.alert.model_copy(update={"is_summary": True}) if self.reported else self.alert
         self.reported, self.reported_at = self.alert.count, time.time()
-        return self.alert.model_copy(update=update)
+        return alert
 
 
 class SavedGroups(BaseModel):
@@ -142,7 +156,10 @@ def _parts(flagged: pl.DataFrame) -> pl.DataFrame:
         start=pl.col("time").min(),
         end=(pl.col("time") + pl.col("duration").fill_null(0)).max(),
     )
-    return totals.join(listed.group_by("group").agg(flows=pl.struct(_LISTED)), on="group")
+    # A flow with a time is named by it; only one without needs its file and row.
+    unneeded = () if listed["time"].has_nulls() else ("row", "file")
+    shown = [name for name in _LISTED if name not in unneeded and listed[name].null_count() < len(listed)]
+    return totals.join(listed.group_by("group").agg(flows=pl.struct(shown)), on="group")
 
 
 def _open_alerts(
@@ -151,7 +168,7 @@ def _open_alerts(
     rows, model_hash = leads.to_dicts(), model.hash
     explanations = explain(model, windows.inputs(leads["window"].to_numpy()), [r["columns"] for r in rows])
     for row, reasons in zip(rows, explanations, strict=True):
-        lead = AlertFlow(**{name: row[name] for name in _LISTED}).with_community_id()
+        lead = AlertFlow(**{name: row[name] for name in _LISTED}, community_id=community_id(row))
         identity = lead.model_dump_json(exclude={"score"} if lead.time is None else {"score", "row", "file"})
         alert = Alert(
             id=str(uuid.uuid5(_NAMESPACE, f"{model_hash} {row['category']} {identity}")),

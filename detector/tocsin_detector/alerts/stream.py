@@ -16,7 +16,7 @@ from tocsin_detector.flows import Flows
 from tocsin_detector.flows.schema import FLOW, FLOW_COLUMNS
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.model_file import Model
-from tocsin_detector.scoring import Threshold, score_windows
+from tocsin_detector.scoring import Scorer, Threshold
 from tocsin_detector.weights import Floats
 
 Watch = Callable[[pl.DataFrame], pl.DataFrame]
@@ -104,7 +104,7 @@ def categories(model: Model) -> tuple[str, ...]:
 
 def judge(model: Model, threshold: Threshold, windows: Windows) -> tuple[Floats, NDArray[np.int64]]:
     """Each flow's score, and its place in `categories`: 0 unless it is flagged."""
-    scores, classes = score_windows(model, windows)
+    scores, classes = Scorer(model).windows(windows)
     places = np.where(scores > threshold.score, classes, 0)
     places[(places == 0) & threshold.unfamiliar(windows)] = len(model.spec.classes)
     return scores, places

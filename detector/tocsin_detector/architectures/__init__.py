@@ -6,10 +6,12 @@ An architecture is a `torch.nn.Module` built as `Class(spec, layout)`. It maps i
 
 import pkgutil
 from collections.abc import Iterable
-
-from torch import nn
+from typing import TYPE_CHECKING
 
 from tocsin_detector.errors import DetectorError
+
+if TYPE_CHECKING:
+    from torch import nn
 
 BUILT_IN = {
     "bilstm": "tocsin_detector.architectures.bilstm:BiLstm",
@@ -24,7 +26,9 @@ def allow_plugins(names: Iterable[str]) -> None:
     _allowed.update(names)
 
 
-def find_architecture(name: str) -> type[nn.Module]:
+def find_architecture(name: str) -> "type[nn.Module]":
+    from torch import nn
+
     if name not in BUILT_IN and ":" not in name:
         raise DetectorError(f"There is no architecture {name!r}; choose from {', '.join(BUILT_IN)}.")
     if name not in BUILT_IN and name not in _allowed:

@@ -62,11 +62,11 @@ _CHOICES: dict[str, tuple[tuple[str, ...], NDArray[np.int16] | None]] = {
 
 
 def _log(value: pl.Expr, scale: float) -> pl.Expr:
-    return value.cast(pl.Float32).clip(0, 1e12).log1p() / scale
+    return value.clip(0, 1e12).log1p() / scale
 
 
 def _bytes(side: str) -> pl.Expr:
-    return pl.col(f"{side}bytes").clip(_PADDED * pl.col(f"{side}packets").fill_null(0).clip(0, 2**40))
+    return pl.col(f"{side}bytes").clip(_PADDED * pl.col(f"{side}packets").fill_null(0))
 
 
 def _packet_size(side: str) -> pl.Expr:
@@ -107,32 +107,31 @@ LAYOUT = Layout(
     )
 )
 
-COLUMNS = (
-    *("time", "transport", "state", "src_port", "dst_port", "icmp_type", "duration"),
-    *("packets", "bytes", "src_packets", "dst_packets", "src_bytes", "dst_bytes"),
-)
+_COUNTS = ("duration", "packets", "bytes", "src_packets", "dst_packets", "src_bytes", "dst_bytes")
+COLUMNS = ("time", "transport", "state", "src_port", "dst_port", "icmp_type", *_COUNTS)
 """What `encode` reads of the flow schema, besides `direction` and `peer`."""
 
 
 def encode(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
-    """One row of features for each flow, then a row of zeros with which short windows are padded.
+    """One row of features for each flow, stored column by column.
 
     Each host's flows must be together and in order; `earlier` counts those before each one.
     """
-    count = len(flows)
-    features = np.zeros((count + 1, LAYOUT.width), np.float32)
-    cells, row_starts = features.reshape(-1), np.arange(count) * LAYOUT.width
+    columns = np.empty((LAYOUT.width, len(flows)), np.float32)
     start = 0
     for aspect, (words, lookup) in _CHOICES.items():
         places = flows[aspect].to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         if lookup is not None:
-            places = lookup[np.where((places >= 0) & (places < len(lookup)), places, -1)]
-        cells[row_starts + (start + np.maximum(places, 0))] = places >= 0
+            places = lookup[places.clip(-1, len(lookup) - 1)]
+        columns[start : start + len(words)] = (
+            places.astype(np.int8) == np.arange(len(words), dtype=np.int8)[:, None]
+        )
         start += len(words)
-    measures = flows.select(**{n: m.cast(pl.Float32).fill_nan(0).fill_null(0) for n, m in _MEASURES.items()})
-    features[:count, start : start + len(_MEASURES)] = measures.to_numpy()
-    features[:count, -len(_CONTEXT) :] = _context(flows, earlier).T
-    return features
+    counts = flows.select(pl.col(_COUNTS).cast(pl.Float32).fill_nan(None), "src_port", "dst_port")
+    for place, measure in enumerate(counts.select(**_MEASURES), start):
+        columns[place] = measure.fill_null(0).to_numpy()
+    columns[-len(_CONTEXT) :] = _context(flows, earlier)
+    return columns.T
 
 
 _KIND = ("direction", "transport", "state", "dst_port")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import flow, schema_of, table
-from tocsin_detector.flows.schema import FLOW
+from tocsin_detector.flows.schema import FLOW, Schema
 from tocsin_detector.home import EVIDENCE_PAIRS, MULTICAST, PRIVATE, Addresses, HomeNetwork, widen
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
@@ -24,18 +24,32 @@ class Windows:
     """One window for each flow of a batch, in the batch's order."""
 
     features: Floats
-    rows: NDArray[np.int64]
-    """(flows, window): the rows of `features` that make up each window, the judged flow last."""
+    """A row for each flow, recalled ones too, with each host's together and in order."""
+    earlier: NDArray[np.int64]
+    """For each of those rows, how many before it are of the same host."""
+    judged: NDArray[np.int64]
+    """For each flow of the batch, its row."""
+    length: int
     hosts: NDArray[np.uint64]
     """An opaque key of each flow's host, or 0 if the flow is judged alone."""
     directions: NDArray[np.uint8]
     """Places in `flow.DIRECTIONS`."""
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.judged)
 
     def inputs(self, which: slice | NDArray[np.int64] = slice(None)) -> Floats:
-        return self.features.take(self.rows[which], axis=0)
+        """(flows, length, features): the judged flow last, and zeros before a host's first."""
+        judged, back = self.judged[which, None], np.arange(self.length)[::-1]
+        inputs = np.ascontiguousarray(self.features[np.maximum(judged - back, 0)])
+        inputs[back > self.earlier[judged]] = 0
+        return inputs
+
+
+def columns_read(schema: Schema) -> tuple[str, ...]:
+    if schema.name == FLOW.name:
+        return (*flow.COLUMNS, "src_addr", "dst_addr")
+    return (*schema.numeric, *schema.categorical)
 
 
 class Windower:
@@ -57,17 +71,14 @@ class Windower:
 
     def feed(self, flows: pl.DataFrame) -> Windows:
         schema = schema_of(self.spec)
-        is_flow = schema.name == FLOW.name
-        needed = (
-            (*flow.COLUMNS, "src_addr", "dst_addr") if is_flow else (*schema.numeric, *schema.categorical)
-        )
-        if missing := [column for column in needed if column not in flows.columns]:
+        if missing := [column for column in columns_read(schema) if column not in flows.columns]:
             raise DetectorError(f"The model's {schema.name!r} schema needs the column {missing[0]!r}.")
-        if is_flow:
+        if schema.name == FLOW.name:
             return self._windows(self._keyed(flows))
-        rows = np.arange(len(flows))[:, None]
+        rows = np.arange(len(flows))
+        none = np.zeros_like(rows)
         return Windows(
-            table.encode(schema, flows), rows, np.zeros(len(rows), np.uint64), np.zeros(len(rows), np.uint8)
+            table.encode(schema, flows), none, rows, 1, none.astype(np.uint64), none.astype(np.uint8)
         )
 
     def _keyed(self, flows: pl.DataFrame) -> pl.DataFrame:
@@ -125,8 +136,11 @@ class Windower:
 
         place_of = np.empty_like(order)
         place_of[order] = places
-        judged, back = place_of[len(recalled) :, None], np.arange(self.spec.window)[::-1]
-        rows = np.where(back <= earlier[judged], judged - back, len(joined))
         return Windows(
-            flow.encode(joined, earlier), rows, batch["host"].to_numpy(), batch["direction"].to_numpy()
+            features=flow.encode(joined, earlier),
+            earlier=earlier,
+            judged=place_of[len(recalled) :],
+            length=self.spec.window,
+            hosts=batch["host"].to_numpy(),
+            directions=batch["direction"].to_numpy(),
         )

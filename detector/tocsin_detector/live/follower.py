@@ -36,6 +36,10 @@ class Progress(BaseModel):
     """Rotated logs that were last written before this are history, and are left alone."""
 
 
+def _series(path: Path) -> str:
+    return str(path.with_name(re.split(r"\.|-\d", path.name)[0] or path.name))
+
+
 class Follower:
     def __init__(
         self,
@@ -78,22 +82,25 @@ class Follower:
             self._open.popitem()[1].raw.close()
 
     def _scan(self) -> dict[tuple[int, int], Found]:
-        paths: dict[Path, tuple[bool, bool]] = {}
+        paths: dict[Path, tuple[str, bool, bool]] = {}
         for source in self._sources:
             with suppress(FlowError, FileNotFoundError):
-                paths |= {file.path: (True, file.named) for file in find_files(source)}
+                paths |= {file.path: (_series(file.path), True, file.named) for file in find_files(source)}
+        archived = [path for archive in self._archives for path in archive.rglob("*")]
         for source in self._sources:
-            stem, suffix = re.escape(source.stem), re.escape(source.suffix)
-            rotated = re.compile(rf"{stem}({suffix})?[._-](\d|old|gz$)")
-            places = [source.parent.glob("*"), *(archive.rglob("*") for archive in self._archives)]
-            for path in (path for place in places for path in place if rotated.match(path.name)):
-                paths.setdefault(path, (False, False))
+            if source.is_dir() or glob.has_magic(str(source)):
+                rotated = {path: _series(source / path.name) for path in archived}
+            else:
+                name = re.compile(rf"{re.escape(source.stem)}({re.escape(source.suffix)})?[._-](\d|old|gz$)")
+                places = (*source.parent.glob("*"), *archived)
+                rotated = {path: _series(source) for path in places if name.match(path.name)}
+            paths = {path: (series, False, False) for path, series in rotated.items()} | paths
         found = {}
-        for path, (live, named) in paths.items():
+        for path, role in paths.items():
             with suppress(FileNotFoundError):
                 status = path.stat()
                 if path.is_file():
-                    found.setdefault((status.st_dev, status.st_ino), Found(path, status, live, named))
+                    found.setdefault((status.st_dev, status.st_ino), Found(path, status, *role))
         return found
 
     def _visit(self, key: tuple[int, int], file: Found) -> Iterator[Flows]:
@@ -177,9 +184,9 @@ class Follower:
         if not start or (not log.found.live and log.found.status.st_mtime < self.progress.since):
             return None
         # After a truncation the sensor writes no new header, so the old one still holds.
-        earlier = [cursor.parser for cursor in known if cursor.path == str(log.found.path)]
+        earlier = [cursor.parser for cursor in known if cursor.series == log.found.series]
         inherited = earlier[-1] if earlier and not start.startswith((b"#", b"{")) else None
-        log.cursor = Cursor(parser=inherited, seen=time.time())
+        log.cursor = Cursor(parser=inherited, series=log.found.series, seen=time.time())
         return log.cursor
 
     def _forget(self, now: float, found: dict[tuple[int, int], Found]) -> None:

@@ -18,6 +18,7 @@ class Cursor(BaseModel):
     tail: str = ""
     parser: str | None = None
     path: str = ""
+    series: str = ""
     seen: float = 0
     """When a file with this content was last found."""
 
@@ -26,6 +27,8 @@ class Cursor(BaseModel):
 class Found:
     path: Path
     status: os.stat_result
+    series: str
+    """The same for a log and its rotated forms."""
     live: bool
     """False for a rotated log."""
     named: bool = False

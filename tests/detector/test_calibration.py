@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from tests.detector.traffic import HEADER, SPEC, flows_of, model, probe, probes, sites
+from tocsin_detector.calibration import Budget, Calibration, beside
+from tocsin_detector.detector import Detector
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.model_file import save_model
+from tocsin_detector.scoring import Threshold
+
+
+def benign(site):
+    return replace(sites()[site], table=sites()[site].table.filter(label="benign"))
+
+
+def fit(flows, **budget):
+    return Calibration.gather(SPEC, [flows], Budget(**budget)).fit(model())
+
+
+@pytest.mark.parametrize("rate", [0.005, 0.01, 0.1])
+def test_a_rate_is_kept_and_mostly_used(rate):
+    detector = Detector(model(), fit(benign(0), false_alarm_rate=rate).threshold)
+    flagged = detector.score(benign(0))["flagged"]
+    # Up to half is set aside for unfamiliar kinds, which the calibration's own flows cannot be.
+    assert rate * len(flagged) / 2 - 1 <= flagged.sum() <= rate * len(flagged)
+
+
+def test_alerts_per_day_are_counted_after_grouping():
+    result = fit(benign(0), alerts_per_day=20, unfamiliar=False)
+    alerts = Detector(model(), result.threshold).alerts(benign(0))
+    assert 0 < len(alerts) / result.days == pytest.approx(result.alerts_per_day)
+    assert result.alerts_per_day <= 20
+
+
+def test_labelled_attacks_do_not_raise_the_threshold():
+    assert fit(sites()[0], false_alarm_rate=0.01).flows == len(benign(0).table)
+
+
+def test_identical_flows_cannot_break_the_budget():
+    flows = flows_of(*(probe(n, dst=f"10.0.{n // 250}.{n % 250}") for n in range(500)))
+    assert not Detector(model(), fit(flows, false_alarm_rate=0.1).threshold).score(flows)["flagged"].any()
+
+
+def test_too_few_flows_never_lower_the_threshold():
+    result = fit(replace(benign(0), table=benign(0).table.head(20)), false_alarm_rate=0.01)
+    assert not result.enough and result.threshold.score >= 0 and result.threshold.familiar is None
+
+
+def test_a_kind_of_flow_that_the_site_never_had_is_flagged_whatever_its_score():
+    threshold = replace(fit(benign(0), false_alarm_rate=0.01).threshold, score=1000)
+    (alert,) = Detector(model(), threshold).alerts(flows_of(probe(0, "10.0.0.5", "198.18.0.1", 6667)))
+    assert alert.category == "unfamiliar" and "port 6667" in str(alert.reasons[0])
+    assert not Detector(model(), threshold).alerts(benign(0))
+
+
+def test_the_threshold_is_worked_out_again_for_each_model(tmp_path):
+    path = tmp_path / "model.safetensors"
+    Calibration.gather(SPEC, [benign(0)], Budget(false_alarm_rate=0.01)).save(beside(path))
+    assert beside(path).stat().st_mode & 0o077 == 0
+    thresholds = []
+    for bias in (0, 3):
+        weights = model().weights.copy()
+        weights[-1] += bias
+        save_model(path, SPEC, weights)
+        thresholds.append(Detector.load(path).threshold.score)
+    assert thresholds[1] - thresholds[0] == pytest.approx(3, abs=0.01)
+    beside(path).write_bytes(beside(path).read_bytes()[:-20])
+    with pytest.raises(DetectorError, match="not a calibration"):
+        Detector.load(path)
+
+
+def test_only_the_last_flows_are_kept():
+    batches = [flows_of(probes(range(start, start + 100))) for start in range(0, 500, 100)]
+    table = Calibration.gather(SPEC, batches, Budget(false_alarm_rate=0.1), most=150).table
+    assert table["dst_port"].to_list() == list(range(1024 + 350, 1024 + 500))
+
+
+def test_a_dataframe_scores_the_same_in_polars_pandas_and_zeeks_own_columns():
+    lines = [probe(5 - n, port=20 + n) for n in range(5)]
+    flows, detector = flows_of(*lines), Detector(model(), Threshold())
+    zeek = pd.DataFrame([line.split() for line in lines], columns=HEADER.split("#fields")[1].split())
+    typed = zeek.assign(ts=pd.to_datetime(zeek.ts.astype(float), unit="s"), service=np.nan)
+    dated = flows.table.with_columns(pl.from_epoch(pl.col("time").cast(pl.Int64)))
+    for frame in (flows.table, dated, pd.DataFrame(flows.table.to_dict(as_series=False)), zeek, typed):
+        assert detector.score(frame).equals(detector.score(flows))
+    assert detector.score(flows.table.clear()).is_empty()
+    with pytest.raises(DetectorError, match="'duration'"):
+        detector.score(flows.table.drop("duration"))
+    with pytest.raises(DetectorError, match="'time'"):
+        detector.score(flows.table.drop("time"))
