@@ -75,7 +75,7 @@ def status_of(federation: Federation) -> dict[str, Any]:
             "epsilon": privacy.epsilon,
             "delta": privacy.delta,
         },
-        "members": [_member(history, member) for member in history.members.values()],
+        "members": [member_status(history, member) for member in history.members.values()],
         "recent_rounds": [
             {"round": r.number, "ending": words(r.ending)} for r in ended if r.ending is not None
         ],
@@ -128,7 +128,7 @@ def show_status(status: dict[str, Any]) -> None:
     print("\n".join(status["assurances"]))
 
 
-def _member(history: History, member: Member) -> dict[str, Any]:
+def member_status(history: History, member: Member) -> dict[str, Any]:
     number, latest, trust = member.number, history.latest, history.trust
     cohort = latest.cohort_of(number) if latest else None
     excluded = bool(trust.excluded >> number & 1)

@@ -53,16 +53,21 @@ def run_demo(
 def _play(scenario: Scenario, stage: Stage, directory: Path, console: Console) -> dict[str, Any]:
     federation = stage.federation
     line = ModelLine(federation, directory / "federation" / "weights.bin")
-    rounds, evaluations = [], []
+    rounds, evaluations, own_models = [], [], {}
+    # Sites wait for each other, which leaves a core free now and then for the models that they would have alone.
+    untrained = [number for number, site in enumerate(scenario.sites) if site.attack is None]
     for round_ in stage.ended_rounds():
         rounds.append(round_)
         evaluations.append(scenario.evaluate(line.weights(round_.model or round_.parent)))
         show_round(console, scenario, round_, evaluations[-1])
+        if untrained:
+            number = untrained.pop()
+            own_models[number] = scenario.alone(scenario.sites[number])
 
     history, final = federation.history, evaluations[-1]
     weights = line.weights(history.model)
     save_model(directory / "model.safetensors", scenario.spec, weights, provenance_of(history, history.model))
-    comparisons = alone_against_together(scenario, weights)
+    comparisons = alone_against_together(scenario, weights, own_models)
     show_comparison(console, comparisons)
     plot(directory / "rounds.png", scenario, rounds, evaluations)
     federation.poll()

@@ -1,0 +1,71 @@
+"""Sites on hosts of their own, set up as docs/running.md says, through a partition and its healing."""
+
+import json
+import time
+from contextlib import ExitStack
+
+from tests.cli.in_process import ask, run  # noqa: F401 (fixtures)
+from tocsin_cli.children import TOCSIN, Children, accepts
+from tocsin_cli.demo.stage import ONE_THREAD
+from tocsin_cli.devnet.launch import run_devnet
+from tocsin_cli.directory import Directory
+from tocsin_detector.synthetic import write_site_logs
+from tocsin_ledger.rules import sites_of
+
+
+def test_rounds_go_on_through_a_partition_and_the_lost_site_returns(tmp_path, network, ask):
+    hub, *hosts = (network.add_host() for _ in range(5))
+    logs = write_site_logs(tmp_path, len(hosts), 0)
+    names = [f"university-{number}" for number in range(len(hosts))]
+    with ExitStack() as stack:
+        stack.enter_context(hub.inside())
+        stack.enter_context(run_devnet(tmp_path / "devnet", listen=hub.address))
+        children = stack.enter_context(Children(tmp_path / "logs"))
+        ask("init", "--role", "admin")
+        requests = [
+            ask("init", "--dir", n, "--name", n, "--data", log)["join_request"]
+            for n, log in zip(names, logs, strict=True)
+        ]
+        ask("member", "add", *requests)
+        ask("keygen")
+        invitations = ask("deploy", "--interval", 0, "--phase-seconds", 15)["invitations"]
+
+        nodes = []
+        for name, host, invitation in zip(names, hosts, invitations, strict=True):
+            with host.inside():
+                assert ask("join", invitation, "--dir", name)["address"] == host.address
+                children.start(f"ipfs-{name}", [*TOCSIN, "ipfs", "run", "--dir", name]).wait_until(
+                    lambda: accepts(5001)
+                )
+        for name, host in zip(names, hosts, strict=True):
+            nodes.append(
+                children.start(name, host.command(*TOCSIN, "node", "run", "--dir", name), env=ONE_THREAD)
+            )
+        federation = Directory(tmp_path / "federation").federation(keep=None)
+
+        def await_round(after, opened_with):
+            """The first later round whose one cohort has these sites, and is opened and judged."""
+            give_up = time.monotonic() + 240
+            while time.monotonic() < give_up:
+                for node in nodes:
+                    node.check()
+                federation.poll()
+                for round_ in federation.history.rounds.values():
+                    judged = round_.ending is not None and round_.judgement and round_.judgement.opened
+                    if round_.number > after and judged and sites_of(round_.cohorts[0]) == opened_with:
+                        return round_
+                time.sleep(0.3)
+            raise AssertionError(json.dumps(ask("status"), indent=1))
+
+        first = await_round(0, [0, 1, 2, 3])
+        with hosts[3].inside():
+            assert ask("doctor", "--dir", names[3])["ok"]
+        network.partition(hosts[3])
+        apart = await_round(first.number, [0, 1, 2])
+        network.heal()
+        healed = await_round(apart.number, [0, 1, 2, 3])
+
+        assert not any(round_.invalid for round_ in federation.history.rounds.values())
+        assert healed.parent.round > first.parent.round
+        with hosts[3].inside():
+            assert ask("audit", "--dir", names[3])["ok"]

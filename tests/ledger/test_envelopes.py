@@ -1,0 +1,107 @@
+"""Whatever is done to a member's bytes, reading them gives the original or a clear error."""
+
+import random
+
+import numpy as np
+import pytest
+
+from tests.federation import found
+from tocsin_cli.errors import CliError
+from tocsin_cli.invitation import Invitation, invite, read_access
+from tocsin_ledger.ceremony import Ceremony
+from tocsin_ledger.checkpoints import decode_checkpoint, encode_checkpoint
+from tocsin_ledger.envelopes import Envelopes
+from tocsin_ledger.errors import BadBlob, LedgerError
+from tocsin_ledger.joining import JoinRequest
+from tocsin_node.journal import Journal
+
+
+def mutations(data, count=300):
+    draw = random.Random(len(data))
+    for _ in range(count):
+        at = draw.randrange(min(len(data), draw.choice([80, len(data)])))
+        changed = draw.choice(
+            [
+                data[:at],
+                data + draw.randbytes(draw.randint(1, 600)),
+                data[:at] + bytes([data[at] ^ 1 << draw.randrange(8)]) + data[at + 1 :],
+                data[:at] + data[at + 1 :],
+                (data[:at] + draw.choice([b"\0", b"\xff"]) * 600 + data[at + 600 :])[: len(data)],
+            ]
+        )
+        if changed != data:
+            yield changed
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory, devnet):
+    lab = found(tmp_path_factory.mktemp("lab") / "federation", devnet, rounds=1)
+    lab.play()
+    return lab
+
+
+def test_no_changed_update_is_taken(lab):
+    round_ = lab.history.latest
+    envelopes = Envelopes(lab.history, round_)
+    data = lab.federation.ipfs.get(round_.updates[0].blob, envelopes.update_bytes)
+    assert len(envelopes.decode_update(0, data).ciphertexts) == envelopes.count
+    for changed in mutations(data):
+        with pytest.raises(BadBlob):
+            envelopes.decode_update(0, changed)
+
+
+@pytest.mark.parametrize("kind", ["shares", "openings"])
+def test_shares_and_openings_have_one_encoding(lab, kind):
+    round_ = lab.history.latest
+    form = getattr(Envelopes(lab.history, round_), kind)
+    data = lab.federation.ipfs.get(next(iter(getattr(round_, kind).values())).blob, form.limit)
+    refused = 0
+    for changed in [data, *mutations(data)]:
+        try:
+            assert form.encode(form.decode(changed)) == changed
+        except BadBlob:
+            refused += 1
+    assert 100 < refused < 300
+
+
+def test_documents_are_read_as_signed_or_refused(lab):
+    site = lab.sites[0].directory
+    request = JoinRequest.read(site.join_request)
+    invitation = invite(lab.admin, request)
+    readers = [
+        (request.to_bytes(), lambda data: JoinRequest.from_bytes(data, "it"), request),
+        (
+            invitation.to_bytes(),
+            lambda data: read_access(site, Invitation.from_bytes(data, "it")),
+            read_access(site, invitation),
+        ),
+    ]
+    for data, read, original in readers:
+        assert read(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")) == original
+        for changed in mutations(data):
+            try:
+                assert read(changed) == original
+            except (LedgerError, CliError):
+                continue
+    with pytest.raises(LedgerError, match="too large"):
+        Ceremony.from_bytes(b" " * 300_000, "it")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 128, 2**-17])
+def test_a_checkpoint_holds_only_weights_on_the_grid(value):
+    assert decode_checkpoint(encode_checkpoint(np.array([-127.5, 2**-16])), 2).tolist() == [-127.5, 2**-16]
+    with pytest.raises(BadBlob):
+        decode_checkpoint(encode_checkpoint(np.array([0, value])), 2)
+
+
+def test_a_journal_repeats_itself_or_refuses(tmp_path):
+    path = tmp_path / "journal"
+    assert Journal(path, "update").once(5, b"roster", lambda: b"first") == b"first"
+    assert Journal(path, "update").once(5, b"roster", lambda: b"second") == b"first"
+    for number, subject in ((5, b"another roster"), (4, b"roster")):
+        with pytest.raises(LedgerError, match="rolled back"):
+            Journal(path, "update").once(number, subject, lambda: b"second")
+    for changed in mutations(path.read_bytes(), 50):
+        path.write_bytes(changed)
+        with pytest.raises(LedgerError, match="damaged"):
+            Journal(path, "update").once(5, b"roster", lambda: b"second")
