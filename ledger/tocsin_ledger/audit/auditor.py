@@ -8,11 +8,9 @@ A wrong blob or signature is recorded and the audit goes on. An event that the r
 since there is no telling what the contracts held afterwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-
-import rlp
-from trie import HexaryTrie
 
 from tocsin_ledger.abi import to_hex
 from tocsin_ledger.audit.evidence import RoundEvidence, fetch, is_damage
@@ -20,7 +18,7 @@ from tocsin_ledger.audit.progress import Progress
 from tocsin_ledger.audit.replay import Replay
 from tocsin_ledger.audit.report import MAX_LISTED, Anchor, AuditReport, Broken, Finding
 from tocsin_ledger.bundle import Bundle, Head, Ledger, LedgerEvent
-from tocsin_ledger.bundle.blocks import Block
+from tocsin_ledger.bundle.blocks import Block, Damaged
 from tocsin_ledger.bundle.citations import Citation, cited_by
 from tocsin_ledger.bundle.reader import ChangedBlob
 from tocsin_ledger.checkpoints import decode_checkpoint, encode_checkpoint
@@ -68,24 +66,30 @@ class Auditor:
         return self.complete and not self._damaged
 
     def read(self) -> None:
-        try:
+        # A chain that will not answer says nothing about the record, so of its errors only damage is a finding.
+        with self._stopping():
             for block in self._ledger.blocks(self._resumed.number if self._resumed else 0):
-                self._read_block(block)
+                with _as_damage():
+                    self._read_block(block)
                 if self.state.findings.count > MAX_LISTED and self._damaged:
                     raise Broken("block", "There is too much damage to go on.")
             self._check_end()
             self.complete = True
+
+    @contextmanager
+    def _stopping(self) -> Iterator[None]:
+        try:
+            yield
         except Broken as error:
-            self._find(error.rule, str(error), error.member)
-        except Unreachable:
-            raise
-        except (LedgerError, SealingError) as error:
+            self._record(error.rule, str(error), error.member, error.round or self._round(), finding=True)
+        except Damaged as error:
             self._find("format", str(error), None)
 
     def finish(self) -> AuditReport:
         state, history = self.state, self.history
         if self.complete and history.latest and history.latest.ending is None:
-            self._check_round(history.latest)
+            with self._stopping(), _as_damage():
+                self._check_round(history.latest)
         if self._expected and self.complete and not self.anchor:
             missing = f"No block of this record has the hash {to_hex(self._expected)}"
             why = "the record is cut short or rewritten, or was exported before that block"
@@ -129,17 +133,7 @@ class Auditor:
         header = block.header
         if header.number != (due := last.number + 1 if last else self.state.addresses.first_block):
             raise Broken("block", f"The record has block {header.number} where block {due} belongs.")
-        problem = None
-        if last and header.parent != last.hash:
-            problem = f"Block {header.number} does not follow from the block before it."
-        elif not block.transactions:
-            if any(map(header.may_hold_logs_of, self.state.addresses.emitters())):
-                problem = f"Block {header.number} may hold events, and its transactions are left out."
-        elif _root(block.signed) != header.transactions_root:
-            problem = f"Block {header.number}'s transactions are not those that its header commits to."
-        elif _root(block.receipts) != header.receipts_root:
-            problem = f"Block {header.number}'s events are not those that its header commits to."
-        if problem:
+        if problem := block.flaw(last.hash if last else None, self.state.addresses.emitters()):
             self._linked = False
             self._find("block", problem, None)
 
@@ -224,8 +218,11 @@ class Auditor:
         self._damaged |= finding and rule in ("blob", "block", "sums")
 
 
-def _root(items: Sequence[bytes]) -> bytes:
-    trie = HexaryTrie({})
-    for index, item in enumerate(items):
-        trie[rlp.encode(index)] = item
-    return trie.root_hash
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (Broken, Unreachable):
+        raise
+    except (LedgerError, SealingError) as error:
+        raise Damaged(str(error)) from None

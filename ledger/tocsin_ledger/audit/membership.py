@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import eth_abi
+from eth_abi import abi
 from eth_abi.exceptions import DecodingError
 from eth_utils.address import to_checksum_address
 from eth_utils.crypto import keccak
@@ -85,10 +85,6 @@ class Membership:
                 self.require_present(args["member"])
             case "AlertsPosted":
                 self._post_alerts(args["member"], args["time"], time)
-            case _:
-                raise Broken(
-                    "membership", f"The record has a {name} that no call led to.", args.get("member")
-                )
 
     def _post_alerts(self, member: int, claimed: int, time: int) -> None:
         self.require_present(member)
@@ -154,7 +150,7 @@ class Membership:
         if proposal.change not in _DATA:
             return None
         try:
-            (value,) = eth_abi.decode([_DATA[proposal.change]], proposal.data, strict=False)
+            (value,) = abi.decode([_DATA[proposal.change]], proposal.data, strict=False)
         except (DecodingError, OverflowError):
             raise Broken("membership", f"Proposal {proposal.number} is not well formed.") from None
         if proposal.change is Change.ADMIT:
@@ -171,7 +167,7 @@ class Membership:
         _require(self.present.bit_count() < MAX_PRESENT and number < MAX_NUMBERS, "The federation was full.")
         _require(name and self.names.get(name.hex(), account) == account, f"{account}'s name was not free.")
         fields = ["tocsin join request 1", account, role, name, key]
-        digest = keccak(eth_abi.encode(["string", "address", "uint8", "bytes", "bytes32"], fields))
+        digest = keccak(abi.encode(["string", "address", "uint8", "bytes", "bytes32"], fields))
         signed = role < len(Role) and signed_by(account, digest, signature)
         _require(signed, f"{account} did not sign the join request made for it.")
 

@@ -10,7 +10,7 @@ from tocsin_ledger.abi import interface
 from tocsin_ledger.audit import releases
 from tocsin_ledger.audit.membership import Args, Expected, Membership
 from tocsin_ledger.audit.report import Broken
-from tocsin_ledger.audit.rounds import Call, Machine
+from tocsin_ledger.audit.rounds import COHORT_SIZES, Call, Machine
 from tocsin_ledger.bundle import LedgerEvent
 from tocsin_ledger.bundle.blocks import Transaction, created_by
 from tocsin_ledger.errors import LedgerError
@@ -80,9 +80,7 @@ class Replay:
         while queue:
             contract, event = queue[0]
             if direct and len(queue) < len(events):
-                raise Broken(
-                    _RULES.get(event.name, "event"), f"The rules give no {event.name} here.", _actor(event)
-                )
+                raise _unprompted(contract, event)
             if needed := {"Members", contract} - {"Alerts"} - self._state.versions.keys():
                 raise Broken("code", f"No signed transaction creates the {min(needed)} contract.")
             if event.name in _RULES:
@@ -115,14 +113,16 @@ class Replay:
             args = interface(name).constructor.decode(data)
             if (args["members"], args["rules"]) != (addresses.members, addresses.rules):
                 raise Broken("code", "The Rounds contract was built on other contracts than these.")
-            state.machine = Machine(Terms(**args["terms"]))
+            terms = Terms(**args["terms"])
+            if terms.cohort_size not in COHORT_SIZES or not terms.phase_seconds:
+                raise Broken("event", "The Rounds contract was created on terms that it refuses.")
+            state.machine = Machine(terms)
             yield from self._follow(iter([("Deployed", {"version": max(common), **args})]), queue)
 
     def _call(self, contract: str, event: LedgerEvent, time: int) -> Expected:
         membership, machine = self._state.membership, self._state.machine
         if event.name not in _FUNCTIONS:
-            rule = "event" if contract == "Rounds" else "membership"
-            raise Broken(rule, f"The record has a {event.name} that no call led to.", _actor(event))
+            raise _unprompted(contract, event)
         # The whole call is played first, so that an event which it refuses goes no further.
         if machine and contract == "Rounds":
             following = list(Call(machine, membership, time).act(event.name, event.args))
@@ -152,10 +152,12 @@ class Replay:
             event = queue.popleft()[1]
             for key, value in args.items():
                 if event.args[key] != value:
-                    raise self._difference(rule, event, key, value)
+                    raise self._difference(rule, event, key, value, args.get("round"))
             yield event
 
-    def _difference(self, rule: str, event: LedgerEvent, key: str, expected: Any) -> Broken:
+    def _difference(
+        self, rule: str, event: LedgerEvent, key: str, expected: Any, number: int | None
+    ) -> Broken:
         found, member = event.args[key], _actor(event)
         if isinstance(expected, tuple) and len(expected) == len(found):
             index = next(i for i, value in enumerate(expected) if value != found[i])
@@ -167,7 +169,7 @@ class Replay:
         if isinstance(expected, IntEnum) and found in list(type(expected)):
             found = type(expected)(found)
         sentence = f"{event.name} has {key} {_shown(found)} where the rules give {_shown(expected)}."
-        return Broken(rule, sentence, member)
+        return Broken(rule, sentence, member, number)
 
     def _check_call(self, contract: str, event: LedgerEvent, transaction: Transaction) -> None:
         state, member = self._state, _actor(event)
@@ -226,6 +228,11 @@ class Replay:
             return signature.decode(transaction.data[4:])
         except LedgerError:
             return None
+
+
+def _unprompted(contract: str, event: LedgerEvent) -> Broken:
+    rule = _RULES.get(event.name, "membership" if contract == "Members" else "event")
+    return Broken(rule, f"The record has {event.name} where the rules give nothing.", _actor(event))
 
 
 def _actor(event: LedgerEvent) -> int | None:

@@ -18,6 +18,7 @@ UNPROVEN = (
     "That the dealer forgot the whole key, and that no keyholder majority opened anything off the record.",
     "That the people behind a name are who it says, or that nobody else holds their keys.",
     "That block times are true, or that the chain's operators turned no transaction away.",
+    "What any blob holds that is noted as out of reach. No model rests on such a blob.",
 )
 UNANCHORED = (
     "That this is the chain that members see, and all of it: for that, give --expect-head a block hash "
@@ -40,9 +41,10 @@ class Finding:
 class Broken(LedgerError):
     """The record says what the contracts would not have done, so nothing after it can be replayed."""
 
-    def __init__(self, rule: str, message: str, member: int | None = None) -> None:
+    def __init__(self, rule: str, message: str, member: int | None = None, round_: int | None = None) -> None:
+        """`round_` is the one under way unless given."""
         super().__init__(message)
-        self.rule, self.member = rule, member
+        self.rule, self.member, self.round = rule, member, round_
 
 
 @dataclass

@@ -8,6 +8,8 @@ from tocsin_ledger.audit.report import Broken
 from tocsin_ledger.records import Ending, Phase, Terms, words
 from tocsin_ledger.rules import Outcome, Report, Standing, Verdict, bitmap_of, sites_of
 
+COHORT_SIZES = (1, *range(3, 9))
+
 
 @dataclass
 class Claims:

@@ -3,6 +3,6 @@
 from tocsin_ledger.bundle.export import Export, export_bundle
 from tocsin_ledger.bundle.ledger import Head, Ledger, LedgerEvent
 from tocsin_ledger.bundle.live import LiveLedger
-from tocsin_ledger.bundle.reader import Bundle
+from tocsin_ledger.bundle.reader import Bundle, WithBundles
 
-__all__ = ["Bundle", "Export", "Head", "Ledger", "LedgerEvent", "LiveLedger", "export_bundle"]
+__all__ = ["Bundle", "Export", "Head", "Ledger", "LedgerEvent", "LiveLedger", "WithBundles", "export_bundle"]

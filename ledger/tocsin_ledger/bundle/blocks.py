@@ -1,6 +1,6 @@
 """Headers, signed transactions and receipts, in the bytes that the chain hashed. All of it is untrusted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -10,12 +10,13 @@ from coincurve import PublicKey
 from eth_hash.auto import keccak
 from eth_utils.address import to_checksum_address
 from rlp.codec import consume_length_prefix, length_prefix
+from trie.hexary import HexaryTrie
 
 from tocsin_ledger.abi import from_hex
 from tocsin_ledger.errors import LedgerError
 
 MAX_ITEMS = 2**14
-"""In one list: transactions in a block, or logs in a receipt."""
+"""In one list, such as a block's transactions."""
 
 _HALF_ORDER = 0x7FFFFFFFFFFFFFFFFFFFFFFFFFFFFFFF5D576E7357A4501DDFE92F46681B20A0
 _NONCE_AND_TO = {0: (0, 3), 1: (1, 4), 2: (1, 5), 3: (1, 5), 4: (1, 5)}
@@ -66,7 +67,8 @@ class Transaction:
         self.gas = self.gas_after - gas_before
 
     def logs(self) -> Iterator[Log]:
-        for log in _list(self._logs):
+        # Any stranger's transaction can hold more logs than a list may, so these are not counted.
+        for log in _items(_payload(self._logs, list)):
             address, topics, data = _list(log, 3)[:3]
             yield Log("0x" + _string(address).hex(), list(map(_string, _list(topics))), _string(data))
 
@@ -138,6 +140,20 @@ class Block:
             found.append(Transaction(signed, receipt, found[-1].gas_after if found else 0))
         return found
 
+    def flaw(self, parent: bytes | None, contracts: Iterable[str]) -> str | None:
+        """Why this is not the block after `parent` with all the logs of `contracts`, if it is not."""
+        header = self.header
+        if parent not in (None, header.parent):
+            return f"Block {header.number} does not follow from the block before it."
+        if not self.transactions:
+            if any(map(header.may_hold_logs_of, contracts)):
+                return f"Block {header.number} may hold events, and its transactions are left out."
+        elif trie_root(self.signed) != header.transactions_root:
+            return f"Block {header.number}'s transactions are not those that its header commits to."
+        elif trie_root(self.receipts) != header.receipts_root:
+            return f"Block {header.number}'s events are not those that its header commits to."
+        return None
+
     def to_bytes(self) -> bytes:
         data: bytes = rlp.encode([self.header_bytes, list(self.signed), list(self.receipts)])
         return data
@@ -148,6 +164,13 @@ def read_blocks(data: bytes) -> Iterator[Block]:
     for item in _items(data):
         header, signed, receipts = _list(item, 3)[:3]
         yield Block(_string(header), list(map(_string, _list(signed))), list(map(_string, _list(receipts))))
+
+
+def trie_root(items: Sequence[bytes]) -> bytes:
+    trie = HexaryTrie({})
+    for index, item in enumerate(items):
+        trie[rlp.encode(index)] = item
+    return trie.root_hash
 
 
 def created_by(account: str, nonce: int) -> str:

@@ -7,6 +7,7 @@ import rlp
 from eth_utils.crypto import keccak
 
 from tocsin_ledger.abi import from_hex
+from tocsin_ledger.bundle.blocks import trie_root
 from tocsin_ledger.errors import LedgerError
 
 Json = Mapping[str, Any]
@@ -56,9 +57,22 @@ def encode_transaction(transaction: Json) -> bytes:
     return _typed(kind, _fields({"yParity": transaction["v"], **transaction}, _TRANSACTIONS[kind]))
 
 
-def encode_receipt(receipt: Json) -> bytes:
-    kind = int(receipt.get("type") or "0x0", 16)
-    return _typed(kind, _fields(receipt, "#status #cumulativeGasUsed logsBloom logs"))
+def encode_receipts(receipts: Sequence[Json], root: bytes) -> list[bytes]:
+    def encode(failure: bytes) -> list[bytes]:
+        return [
+            _typed(
+                int(receipt.get("type") or "0x0", 16),
+                [
+                    int(receipt["status"], 16) or failure,
+                    *_fields(receipt, "#cumulativeGasUsed logsBloom logs"),
+                ],
+            )
+            for receipt in receipts
+        ]
+
+    # Ganache writes a failure as a zero byte, where Ethereum writes no bytes.
+    standard, ganache = encode(b""), encode(b"\0")
+    return ganache if ganache != standard and trie_root(ganache) == root else standard
 
 
 def _hashed_extra_data(extra: bytes) -> Iterator[bytes]:

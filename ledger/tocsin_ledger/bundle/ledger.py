@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tocsin_ledger.abi import Event, interface
 from tocsin_ledger.blobs import BlobSource
-from tocsin_ledger.bundle.blocks import Block, Header, Log, Transaction
+from tocsin_ledger.bundle.blocks import Block, Damaged, Header, Log, Transaction
 from tocsin_ledger.history import Addresses, History
 
 
@@ -72,4 +72,6 @@ class Ledger(ABC):
         history = History(self.addresses, keep)
         for event in self.events():
             history.apply(event)
+        if not hasattr(history, "terms"):
+            raise Damaged("The record does not hold the federation's deployment.")
         return history

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from tocsin_ledger.bundle.blocks import Block
-from tocsin_ledger.bundle.encoding import encode_header, encode_receipt, encode_transaction
+from tocsin_ledger.bundle.blocks import Block, Damaged
+from tocsin_ledger.bundle.encoding import encode_header, encode_receipts, encode_transaction
 from tocsin_ledger.bundle.ledger import Head, Ledger
 from tocsin_ledger.bundle.reader import Bundle, WithBundles
 from tocsin_ledger.errors import LedgerError, Unreachable
@@ -32,6 +33,10 @@ class LiveLedger(Ledger):
             raise Unreachable("The chain's last block could not be read; try again.")
         return Head(head.number, head.hash)
 
+    def holds(self, head: Head) -> bool:
+        block = self._chain.block(head.number)
+        return block is not None and block.hash == head.hash
+
     def blocks(self, first: int = 0) -> Iterator[Block]:
         head, first = self.head, max(first, self.addresses.first_block)
         last = None
@@ -45,8 +50,7 @@ class LiveLedger(Ledger):
 
     def _blocks(self, first: int, last: int) -> Iterator[Block]:
         for bundle in sorted(self._earlier, key=lambda bundle: -bundle.head.number):
-            known = first <= bundle.head.number <= last and self._chain.block(bundle.head.number)
-            if known and known.hash == bundle.head.hash:
+            if first <= bundle.head.number <= last and self._is_part_of_chain(bundle, first):
                 yield from bundle.blocks(first)
                 first = bundle.head.number + 1
         deployment = self._federation.history.first_model.transaction
@@ -55,6 +59,19 @@ class LiveLedger(Ledger):
             for start in range(first, last + 1, WINDOW):
                 numbers = range(start, min(start + WINDOW, last + 1))
                 yield from pool.map(lambda number: self._block(number, number <= deployed), numbers)
+
+    def _is_part_of_chain(self, bundle: Bundle, first: int) -> bool:
+        """Damage to an earlier bundle must not be handed down."""
+        if not self.holds(bundle.head):
+            return False
+        parent = None
+        with suppress(Damaged):
+            for number, block in enumerate(bundle.blocks(first), first):
+                if block.header.number != number or block.flaw(parent, self.addresses.emitters()):
+                    return False
+                parent = block.header.hash
+            return parent == bundle.head.hash
+        return False
 
     def _block(self, number: int, founding: bool) -> Block:
         """Until the federation is founded every block counts, since creating `Rules` leaves no log."""
@@ -66,8 +83,9 @@ class LiveLedger(Ledger):
             if not founding and not any(map(block.header.may_hold_logs_of, self.addresses.emitters())):
                 return block
             transactions = found["transactions"]
-            receipts = [encode_receipt(self._receipt(transaction["hash"])) for transaction in transactions]
-            return Block(block.header_bytes, list(map(encode_transaction, transactions)), receipts)
+            signed = list(map(encode_transaction, transactions))
+            receipts = [self._receipt(transaction["hash"]) for transaction in transactions]
+            return Block(block.header_bytes, signed, encode_receipts(receipts, block.header.receipts_root))
         except (KeyError, TypeError, ValueError):
             raise LedgerError(
                 f"The chain at {self._chain.name} gave block {number} in an unknown form."

@@ -1,7 +1,6 @@
 """Reads a bundle in place. Nothing is unpacked to disk, and no entry is read past its limit."""
 
 import io
-import json
 import threading
 import zlib
 from bisect import bisect_right
@@ -10,6 +9,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+from pydantic import BaseModel, ValidationError
 
 from tocsin_ledger.blobs import Blob, BlobSource, sha256
 from tocsin_ledger.bundle import layout
@@ -93,8 +94,8 @@ class Bundle(Ledger):
         if not (entry := self._entry(layout.MANIFEST)):
             raise LedgerError(f"{self.path} is not a bundle: it has no {layout.MANIFEST}.")
         data = self._read(entry, MAX_DOCUMENT_BYTES)
-        with suppress(ValueError, TypeError, KeyError, RecursionError):
-            if (version := json.loads(data)["version"]) > layout.BUNDLE_VERSION:
+        with suppress(ValidationError):
+            if (version := _Versioned.model_validate_json(data).version) > layout.BUNDLE_VERSION:
                 raise LedgerError(
                     f"{self.path} is a bundle of version {version}, which needs a newer release."
                 )
@@ -130,6 +131,10 @@ class WithBundles:
             with suppress(BadBlob, Unreachable):
                 return bundle.get(blob, limit)
         return self._source.get(blob, limit)
+
+
+class _Versioned(BaseModel):
+    version: int
 
 
 class _CappedFile(io.BufferedReader):

@@ -1,0 +1,135 @@
+"""Whose updates went into a model, and what became of a site's. Reads a whole history, and believes it."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from tocsin_ledger.abi import to_hex
+from tocsin_ledger.history import History
+from tocsin_ledger.records import Member, ModelRecord, Round, words
+from tocsin_ledger.rules import TRUST_SCALE, Verdict, sites_of
+
+Json = dict[str, Any]
+
+USED = "used"
+
+
+def models_of(history: History) -> list[ModelRecord]:
+    return [history.first_model, *(round_.model for round_ in history.rounds.values() if round_.model)]
+
+
+def trace_model(history: History, model: ModelRecord) -> Json:
+    """Every model is built on the one before, so its ancestors are all that were committed earlier."""
+    ancestors, rejected = [], []
+    used, unused, shares = Counter[int](), Counter[int](), defaultdict[int, float](float)
+    for round_ in (round_ for round_ in history.rounds.values() if round_.number <= model.round):
+        cohorts = []
+        for cohort, roster in enumerate(round_.cohorts):
+            senders = [site for site in sites_of(roster) if site in round_.updates]
+            updates = [{"site": history.name(site), **_update(round_, site)} for site in senders]
+            if (fate := _fate(round_, cohort)) == USED and round_.judgement:
+                cohorts.append(
+                    {"cohort": cohort, "weight": round_.judgement.weights[cohort], "updates": updates}
+                )
+                used.update(senders)
+                for site in senders:
+                    shares[site] += _share(round_, cohort)
+            elif senders:
+                rejected.append(
+                    {"round": round_.number, "cohort": cohort, "reason": fate, "updates": updates}
+                )
+                unused.update(senders)
+        if round_.model:
+            ancestors.append({**_model(round_.model), "step": round_.step, "cohorts": cohorts})
+    first = history.first_model
+    return {
+        **_model(model),
+        "ledger": _ledger(history),
+        "sites": [
+            {
+                **_member(history.members[site]),
+                "updates": used[site],
+                "rejected": unused[site],
+                "share": shares[site] / len(ancestors),
+            }
+            for site in sorted(used)
+        ],
+        "ancestors": ancestors,
+        "first_model": {**_model(first), "cid": first.checkpoints[0].blob.cid},
+        "predecessor": history.predecessor or None,
+        "rejected": rejected,
+    }
+
+
+def trace_site(history: History, member: Member) -> Json:
+    site, rounds = member.number, []
+    for round_ in history.rounds.values():
+        if (cohort := round_.cohort_of(site)) is None:
+            continue
+        if round_.invalid >> site & 1:
+            fate = "invalid"
+        elif site not in round_.updates and round_.ending is not None:
+            fate = "sent nothing"
+        else:
+            fate = _fate(round_, cohort)
+        rounds.append(
+            {
+                "round": round_.number,
+                "cohort": [history.name(partner) for partner in sites_of(round_.cohorts[cohort])],
+                "outcome": fate,
+                "share": _share(round_, cohort) if fate == USED else 0.0,
+                "model_hash": round_.model.hash.hex() if round_.model and fate == USED else None,
+                "trust": round_.trust_after.levels[site] / TRUST_SCALE,
+                "update": _update(round_, site) if site in round_.updates else None,
+            }
+        )
+    return {
+        **_member(member),
+        "role": words(member.role),
+        "present": member.present,
+        "ledger": _ledger(history),
+        "first_used": next((entry["round"] for entry in rounds if entry["outcome"] == USED), None),
+        "rounds": rounds,
+    }
+
+
+def _fate(round_: Round, cohort: int) -> str:
+    if round_.ending is None:
+        return "undecided"
+    if round_.judgement is None:
+        return words(round_.ending)
+    verdict = round_.judgement.verdicts[cohort]
+    if verdict is not Verdict.ACCEPTED:
+        return words(verdict)
+    if not round_.model:
+        return f"accepted, then {words(round_.ending)}"
+    return USED if round_.judgement.weights[cohort] else "accepted with no weight"
+
+
+def _share(round_: Round, cohort: int) -> float:
+    """The weight of each of a cohort's sites in the round's mean."""
+    assert round_.judgement is not None
+    weights = round_.judgement.weights
+    return weights[cohort] / sum(
+        w * roster.bit_count() for w, roster in zip(weights, round_.cohorts, strict=True)
+    )
+
+
+def _update(round_: Round, site: int) -> Json:
+    posting = round_.updates[site]
+    return {
+        "hash": posting.blob.hash.hex(),
+        "cid": posting.blob.cid,
+        "transaction": to_hex(posting.transaction),
+    }
+
+
+def _model(model: ModelRecord) -> Json:
+    return {"model_hash": model.hash.hex(), "round": model.round, "transaction": to_hex(model.transaction)}
+
+
+def _member(member: Member) -> Json:
+    return {"name": member.name, "account": member.account}
+
+
+def _ledger(history: History) -> Json:
+    return {"chain_id": history.addresses.chain_id, "contract": history.addresses.rounds}

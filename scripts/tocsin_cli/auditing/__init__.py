@@ -1,0 +1,1 @@
+"""What `export`, `audit`, `trace` and `prune` need beyond the ledger package."""

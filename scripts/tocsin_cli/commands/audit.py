@@ -1,0 +1,220 @@
+"""`export`, `audit`, `trace` and `prune`: the ledger as evidence."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tocsin_cli.directory_option import SETTINGS_FILE, DirOption, chosen_path, open_directory
+from tocsin_cli.errors import CliError
+from tocsin_cli.output import JsonFlag, report
+
+if TYPE_CHECKING:
+    from tocsin_ledger.history import History
+
+app = typer.Typer()
+
+KEPT_ROUNDS = 20
+
+BundleArgument = Annotated[Path, typer.Argument(metavar="BUNDLE", show_default=False)]
+BundleOrLive = Annotated[
+    Path | None, typer.Argument(metavar="[BUNDLE]", help="Without one, the live federation of --dir.")
+]
+FromOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--from",
+        metavar="BUNDLE",
+        help="An earlier bundle to take pruned blobs from. Those given to `prune` are found without it.",
+    ),
+]
+
+
+@app.command()
+def export(
+    path: BundleArgument, directory: DirOption = None, earlier: FromOption = None, as_json: JsonFlag = False
+) -> None:
+    """Write the whole ledger, with all that its audit needs, into one zip file."""
+    from tocsin_cli.auditing.archives import earlier_bundles
+    from tocsin_cli.auditing.text import counted
+    from tocsin_ledger.abi import to_hex
+    from tocsin_ledger.bundle import export_bundle
+
+    member = open_directory(directory)
+    federation = member.federation(signing=False)
+    with earlier_bundles(member, earlier or (), replaced=path) as bundles:
+        done = export_bundle(federation, path, bundles)
+    size, head = path.stat().st_size, {"block": done.head.number, "hash": to_hex(done.head.hash)}
+    counts = (
+        f"{counted(done.rounds, 'round')}, {counted(done.blocks, 'block')} and {counted(done.blobs, 'blob')}"
+    )
+    lines = [
+        f"Wrote {counts} to {path} ({size / 1e6:.1f} MB).",
+        f"Head: {head['hash']} (block {head['block']}).",
+    ]
+    if done.gaps:
+        lines.append(
+            f"{counted(done.gaps, 'blob')} could not be had. `tocsin audit {path}` says whether the record needs "
+            "them; --from takes pruned ones from an earlier bundle."
+        )
+    report(as_json, vars(done) | {"path": str(path), "bytes": size, "head": head}, *lines)
+
+
+@app.command()
+def audit(
+    path: BundleOrLive = None,
+    directory: DirOption = None,
+    expect_head: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HASH", help="A block hash obtained elsewhere, such as a member's `tocsin status`."
+        ),
+    ] = None,
+    progress: Annotated[
+        Path | None,
+        typer.Option("--continue", metavar="FILE", help="Go on from the result kept in FILE, and update it."),
+    ] = None,
+    earlier: FromOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check every signature, proof, verdict and trust change, and rebuild every model. Needs no key."""
+    if expect_head is not None and not re.fullmatch("(0x)?[0-9a-f]{64}", expect_head.lower()):
+        raise CliError(
+            "--expect-head takes a block hash of 64 hexadecimal digits, as `tocsin status` prints it."
+        )
+    if path and earlier:
+        raise CliError("A bundle is audited on its own; --from is for the live audit.")
+
+    from tocsin_cli.auditing.text import audit_lines
+    from tocsin_ledger.audit import audit_bundle, audit_ledger
+    from tocsin_ledger.bundle import LiveLedger
+
+    head = bytes.fromhex(expect_head[-64:]) if expect_head else None
+    if path:
+        result = audit_bundle(path, head, progress)
+    else:
+        from tocsin_cli.auditing.archives import earlier_bundles
+
+        member = open_directory(directory)
+        federation = member.federation(signing=False)
+        with earlier_bundles(member, earlier or ()) as bundles:
+            result = audit_ledger(LiveLedger(federation, bundles), head, progress)
+    report(as_json, result.to_json(), *audit_lines(result))
+    raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
+def trace(
+    subject: Annotated[
+        str,
+        typer.Argument(
+            metavar="ALERT|MODEL|SITE",
+            help="An EVE line, or a file of them (- for standard input); a model's file or hash; a name or account.",
+        ),
+    ],
+    path: BundleOrLive = None,
+    directory: DirOption = None,
+    alert_id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="Which alert of the file.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="List every round, not only the last.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show whose updates went into a model or an alert, or what became of a site's."""
+    from tocsin_cli.auditing.subjects import claim_of, look_up, model_claimed
+    from tocsin_cli.auditing.text import model_lines, site_lines
+    from tocsin_ledger.audit.provenance import trace_model, trace_site
+    from tocsin_ledger.records import Member
+
+    claim, lines = claim_of(subject, alert_id), []
+    about: dict[str, object] = {"kind": "model"}
+    if claim and claim.alert_id:
+        about = {"kind": "alert", "alert_id": claim.alert_id, "by_model": claim.by_model}
+        cause = (
+            "this model"
+            if claim.by_model
+            else "a watch list or an unfamiliar flow, not by the score of this model"
+        )
+        lines.append(f"Alert {claim.alert_id} was raised by {cause}.")
+    if claim and claim.contract is None:
+        lines.append(
+            f"Model {claim.model_hash} has no ledger: it was trained outside a federation, as by `simulate`."
+        )
+        report(as_json, about | {"model_hash": claim.model_hash, "ledger": None}, *lines)
+        return
+
+    history = _history(path or _bundle_beside(subject, directory), directory)
+    found = model_claimed(history, claim) if claim else look_up(history, subject)
+    if isinstance(found, Member):
+        traced = trace_site(history, found)
+        report(as_json, {"kind": "site", **traced}, *site_lines(traced, every))
+    elif found:
+        traced = trace_model(history, found)
+        report(as_json, about | {"recorded": True, **traced}, *lines, *model_lines(traced, every))
+    elif claim:
+        lines.append(
+            f"Model {claim.model_hash} claims round {claim.round}, but the ledger does not record it there."
+        )
+        report(
+            as_json, about | {"recorded": False, "model_hash": claim.model_hash, "round": claim.round}, *lines
+        )
+        raise typer.Exit(1)
+
+
+@app.command()
+def prune(
+    path: BundleArgument,
+    directory: DirOption = None,
+    keep: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The newest rounds stay pinned.")
+    ] = KEPT_ROUNDS,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be unpinned.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Unpin old blobs that a bundle holds, once it has passed the audit."""
+    from tocsin_cli.auditing.archives import remember
+    from tocsin_cli.auditing.text import counted
+    from tocsin_ledger.audit import audit_ledger
+    from tocsin_ledger.audit.retention import spare_pins
+    from tocsin_ledger.bundle import Bundle
+
+    member = open_directory(directory)
+    federation = member.federation(keep=keep, signing=False)
+    with Bundle(path) as bundle:
+        if not audit_ledger(bundle).ok:
+            refusal = f"Nothing was unpinned: {path} fails the audit, and `tocsin audit {path}` says why."
+            report(as_json, {"ok": False, "unpinned": 0, "bytes": 0, "dry_run": dry_run}, refusal)
+            raise typer.Exit(1)
+        spare = spare_pins(federation, bundle)
+        if spare and not dry_run:
+            remember(member, bundle)
+            for cid in spare:
+                federation.ipfs.unpin(cid)
+    size = sum(spare.values())
+    lines = [
+        f"{'Would unpin' if dry_run else 'Unpinned'} {counted(len(spare), 'blob')} ({size / 1e6:.1f} MB)."
+    ]
+    if spare and not dry_run:
+        lines.append(
+            f"IPFS frees the space when it next collects garbage. Keep {path}: it may be the last copy."
+        )
+    report(as_json, {"ok": True, "unpinned": len(spare), "bytes": size, "dry_run": dry_run}, *lines)
+
+
+def _bundle_beside(subject: str, directory: Path | None) -> Path | None:
+    """The demo leaves its ledger beside its model, and stops its chain."""
+    beside = Path(subject).parent / "ledger.zip" if subject.endswith(".safetensors") else None
+    is_member = directory or Path(SETTINGS_FILE).exists()
+    return beside if beside and beside.is_file() and not is_member else None
+
+
+def _history(path: Path | None, directory: Path | None) -> "History":
+    from tocsin_ledger.bundle import Bundle
+
+    if path:
+        with Bundle(path) as bundle:
+            return bundle.history()
+    if not (chosen_path(directory) / SETTINGS_FILE).exists():
+        raise CliError("There is no ledger to look in: name a bundle, or a member's directory with --dir.")
+    return open_directory(directory).federation(keep=None, signing=False).history

@@ -1,0 +1,44 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.ledger.audit.cast import GOOD, HARMFUL, Cast
+from tocsin_ledger import governance
+
+
+@dataclass
+class Story:
+    cast: Cast
+    bundle: Path
+    early: Path
+    """Exported in the middle of round 2."""
+    head: bytes
+
+
+@pytest.fixture
+def new_cast(anvil, devnet):
+    return lambda **options: Cast(anvil, devnet.ipfs_api, **options)
+
+
+@pytest.fixture(scope="session")
+def story(anvil, devnet, tmp_path_factory):
+    """Six sites. Round 1 is honest, round 2 has a harmful cohort, in round 3 a site is late, and 4 is under way."""
+    folder, cast = tmp_path_factory.mktemp("story"), Cast(anvil, devnet.ipfs_api, sites=6)
+    cast.play()
+    cast.post_alerts(4, b"an encrypted batch")
+    cast.actors.append(cast.newcomer("watcher", "watcher"))
+    proposal = governance.propose_admission(cast.federation, cast.actors[-1].request)
+    cast.call(0, "Members", "approve", proposal)
+    cast.submit()
+    cast.share([0])
+    early = cast.export(folder / "early.zip")
+    cast.call(1, "Members", "approve", proposal)
+    cast.play(levels=(GOOD, HARMFUL))
+    cast.chain.request("evm_mine")
+    cast.submit(cast.round.awaited()[:-1])
+    cast.expire()
+    cast.play()
+    cast.submit(cast.round.awaited()[:2])
+    bundle = cast.export(folder / "ledger.zip")
+    return Story(cast, bundle, early, cast.federation.follower.head.hash)
