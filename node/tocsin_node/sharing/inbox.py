@@ -17,6 +17,7 @@ from tocsin_node.sharing.reports import LIFETIME_SECONDS, Report
 log = logging.getLogger(__name__)
 
 _LONGEST_RETRY = 600.0
+_IDLE_SECONDS = 60.0
 _TURN_SECONDS = 0.5
 """After this a sender's queue is looked at again, so that a new batch never waits behind a backlog."""
 
@@ -46,6 +47,8 @@ class Inbox:
         self._outcomes: dict[AlertsPosting, Outcome] = {}
         self._counted: dict[int, list[AlertsPosting]] = {}
         self._live: list[AlertsPosting] = []
+        self._latest: AlertsPosting | None = None
+        self._idle_until = 0.0
         self.says: dict[int, dict[Address, Say]] = {}
         """By sender. It is the same object for as long as nothing changes."""
 
@@ -55,6 +58,10 @@ class Inbox:
     def update(self, now: float, patience: float = 0.1) -> None:
         """Starts on what is new, and takes in what has arrived within `patience` seconds."""
         history = self._federation.history
+        latest = history.alerts[-1] if history.alerts else None
+        if latest is self._latest and not self._jobs and now < self._idle_until:
+            return
+        self._latest = latest
         self._live = [
             posting
             for posting in history.alerts
@@ -74,6 +81,8 @@ class Inbox:
             self._note(self._jobs.pop(sender).result())
         self._outcomes = {p: outcome for p in self._live if (outcome := self._outcomes.get(p)) is not None}
         self._count(by_sender)
+        settled = not any(isinstance(problem, Unread) for problem in self.problems().values())
+        self._idle_until = now + _IDLE_SECONDS * settled
 
     def waiting(self, sender: int | None = None) -> bool:
         """Whether some batch, or one of this sender's, has yet to be tried."""

@@ -6,7 +6,7 @@
 4. An address is listed while the trust of those sites adds up to QUORUM, which no one site can hold.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -67,20 +67,16 @@ def latest_says(batches: Sequence[tuple[AlertsPosting, Sequence[Report]]]) -> di
 
 def derive(says: Mapping[int, Mapping[Address, Say]], trust: Mapping[int, int], now: float) -> list[Listing]:
     """The best-attested first."""
-    counted = [says[site] for site in sorted(says) if site in trust]
-    mentions: Counter[Address] = Counter()
-    for by_address in counted:
-        mentions.update(by_address.keys())
-    listings = (
-        _listing(
-            address, (by_address[address] for by_address in counted if address in by_address), trust, now
-        )
-        for address, sites in mentions.items()
-        if sites > 1
-    )
-    return sorted(filter(None, listings), key=lambda each: (-each.trust, -each.expires, each.address.packed))[
-        :MOST_LISTED
+    by_address = defaultdict(list)
+    for site in sorted(says.keys() & trust.keys()):
+        for address, say in says[site].items():
+            by_address[address].append(say)
+    listings = [
+        listing
+        for address, said in by_address.items()
+        if len(said) > 1 and (listing := _listing(address, said, trust, now))
     ]
+    return sorted(listings, key=lambda each: (-each.trust, -each.expires, each.address.packed))[:MOST_LISTED]
 
 
 def _listing(address: Address, says: Iterable[Say], trust: Mapping[int, int], now: float) -> Listing | None:

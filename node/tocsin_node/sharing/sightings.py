@@ -25,10 +25,10 @@ _Count = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class _Flow(BaseModel):
-    src_addr: str = ""
-    dst_addr: str = ""
-    dst_port: int = Field(default=0, ge=0, le=65535)
-    protocol: int = Field(default=0, ge=0, le=255)
+    src_addr: str | None = None
+    dst_addr: str | None = None
+    dst_port: int | None = Field(default=None, ge=0, le=65535)
+    protocol: int | None = Field(default=None, ge=0, le=255)
 
 
 class _Alert(BaseModel):
@@ -107,7 +107,11 @@ class Sightings:
         return bool(reports)
 
     def _reports(self, alert: _Alert, first: int, last: int) -> Iterator[Report]:
-        parties = [(party, flow) for flow in alert.flows if (party := self._party(flow))]
+        ends = [(flow.src_addr, flow.dst_addr) for flow in alert.flows]
+        party_of = {pair: self._party(*pair) for pair in set(ends)}
+        parties = [
+            (party, flow) for pair, flow in zip(ends, alert.flows, strict=True) if (party := party_of[pair])
+        ]
         examples = dict(parties)
         for (address, outbound), listed in Counter(party for party, _ in parties).items():
             # Of a group with many outside addresses, only the flows that it lists can be attributed.
@@ -116,10 +120,10 @@ class Sightings:
             flow = examples[address, outbound]
             protocol = flow.protocol if all(f.protocol == flow.protocol for f in alert.flows) else 0
             port = flow.dst_port if alert.ports == 1 else 0
-            yield Report(address, first, last, flows, handshakes, outbound, protocol, port)
+            yield Report(address, first, last, flows, handshakes, outbound, protocol or 0, port or 0)
 
-    def _party(self, flow: _Flow) -> tuple[Address, bool] | None:
-        source, target = parse_address(flow.src_addr), parse_address(flow.dst_addr)
+    def _party(self, src_addr: str | None, dst_addr: str | None) -> tuple[Address, bool] | None:
+        source, target = parse_address(src_addr or ""), parse_address(dst_addr or "")
         if source and self._boundary.is_outside(source):
             return source, False
         if self._outbound and target and self._boundary.is_outside(target):

@@ -110,7 +110,8 @@ class WatchListKeeper:
         now, history, inbox = time.time(), self._federation.history, self._inbox
         inbox.update(now)
         # After a restart the old file stands until the batches are read, or its blocks would all be lifted.
-        if not self._started and inbox.waiting() and time.monotonic() < self._patient_until:
+        patient = not self._started and time.monotonic() < self._patient_until
+        if patient and self._path.exists() and inbox.waiting():
             return
         basis = (trusted_sites(history), announced_peers(history), now // 60)
         if inbox.says is self._says and basis == self._basis and self._path.exists():

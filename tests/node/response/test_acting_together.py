@@ -1,12 +1,15 @@
-"""Three real nodes train a model. A host scans two of the sites, and the third blocks it."""
+"""Three sites train a model on synthetic traffic. A host scans two of them, and the third blocks it."""
 
 import json
+import threading
 from contextlib import ExitStack
 from datetime import datetime
 
 import pytest
 
-from tests.federation import add_site
+from tests.cli.in_process import ask, run  # noqa: F401 (fixtures)
+from tests.federation import Lab, Member, add_site
+from tests.node.response import wiring
 from tests.node.response.wiring import (
     connect,
     echo_server,
@@ -15,11 +18,11 @@ from tests.node.response.wiring import (
     need_nftables,
     open_vswitch,
     reaches,
-    run,
     scan,
     until,
 )
 from tocsin_cli import founding
+from tocsin_cli.acting import acting
 from tocsin_cli.children import TOCSIN, Children
 from tocsin_cli.devnet.launch import run_devnet
 from tocsin_cli.directory import Directory
@@ -37,23 +40,19 @@ def found_sites(path, devnet):
     admin = founding.create_admin(path, devnet.rpc_url, devnet.ipfs_api, read_account(devnet.faucet_key))
     paths = [add_site(admin, name, data).path for name, data in zip("abc", scenario.sites, strict=True)]
     founding.hold_first_ceremony(admin)
-    federation = founding.deploy(admin, scenario.charter, scenario.weights, Terms(3, 600, 0, ROUNDS))
-    return federation, [Directory(path) for path in paths]
-
-
-def seconds_between(earlier, later):
-    return (datetime.fromisoformat(later["time"]) - datetime.fromisoformat(earlier["time"])).total_seconds()
+    founding.deploy(admin, scenario.charter, scenario.weights, Terms(3, 600, 0, ROUNDS))
+    return admin, [Directory(path) for path in paths]
 
 
 @pytest.mark.parametrize("limit", [None, pytest.param(5, marks=pytest.mark.long)])
-def test_a_host_that_scans_two_sites_is_blocked_at_a_third(network, tmp_path, tocsin, limit):
-    # The chain and all three nodes run on the third site's firewall host.
+def test_a_host_that_scans_two_sites_is_blocked_at_a_third(network, tmp_path, ask, capsys, limit):
+    # The chain, IPFS and the sites' nodes run on the third site's firewall host.
     firewall, *servers, scanner, visitor = (network.add_host() for _ in range(6))
     need_nftables(firewall)
     with ExitStack() as stack:
         switches = stack.enter_context(open_vswitch(network, tmp_path / "logs"))
         stack.enter_context(firewall.inside())
-        federation, sites = found_sites(
+        admin, sites = found_sites(
             tmp_path / "federation", stack.enter_context(run_devnet(tmp_path / "devnet"))
         )
         for port, (site, server) in enumerate(zip(sites, servers, strict=True), 6653):
@@ -69,19 +68,17 @@ def test_a_host_that_scans_two_sites_is_blocked_at_a_third(network, tmp_path, to
                 },
             )
             bridge = switches.put_before(server, port)
+        lab = Lab(admin, None, [Member(site) for site in sites], None)
+        lab.run_until(lambda history: history.finished)
+        lab.settle()
+        for site in sites[:2]:
+            stack.enter_context(acting(site, threading.Event()))
         children = stack.enter_context(Children(tmp_path / "logs"))
-        nodes = [children.start(s.path.name, [*TOCSIN, "node", "run", "--dir", str(s.path)]) for s in sites]
-
-        def trained():
-            for node in nodes:
-                node.check()
-            federation.poll()
-            return federation.history.finished and all(site.model_file.exists() for site in sites)
-
-        until(trained, 300)
+        node = children.start("node", [*TOCSIN, "node", "run", "--dir", str(sites[2].path)])
         controllers = [switches.start_controller(site) for site in sites]
         for controller in controllers:
             logged(controller, "Switch")
+        logged(node, "Running")
         for host in (firewall, *servers):
             stack.enter_context(echo_server(host))
         visits = [stack.enter_context(connect(visitor, host.address)) for host in (firewall, *servers)]
@@ -89,11 +86,13 @@ def test_a_host_that_scans_two_sites_is_blocked_at_a_third(network, tmp_path, to
         guarded = (firewall.address, servers[2].address)
 
         scan(scanner, servers[0])
-        logged(nodes[0], "Reported")
-        assert json.loads(tocsin("watchlist", "--dir", sites[2].path, "--json").stdout)["entries"] == []
+        until(lambda: lab.history.alerts)
+        assert ask("watchlist", "--dir", sites[2].path)["entries"] == []
         scan(scanner, servers[1])
-        report = logged(nodes[1], "Reported")
-        delays = [seconds_between(report, logged(each, "Blocked")) for each in (nodes[2], controllers[2])]
+        blocks = [logged(each, "Blocked") for each in (node, controllers[2])]
+        # A block's timestamp is rounded down to the second, so these err on the long side.
+        reported = next(posting.time for posting in lab.history.alerts if posting.member == 1)
+        delays = [datetime.fromisoformat(block["time"]).timestamp() - reported for block in blocks]
 
         assert not any(reaches(scanner, address) for address in guarded)
         assert all(map(echoes, visits))
@@ -101,18 +100,21 @@ def test_a_host_that_scans_two_sites_is_blocked_at_a_third(network, tmp_path, to
         alerts = [json.loads(line) for line in (sites[2].path / "alerts.json").read_text().splitlines()]
         assert scanner.address not in {alert["src_ip"] for alert in alerts}
         assert reaches(scanner, servers[0].address, 20), "blocking is off at the first site"
-        lists = [json.loads((site.path / "watchlist.json").read_text())["entries"] for site in sites]
+        lists = [ask("watchlist", "--dir", site.path)["entries"] for site in sites]
         assert lists[0] == lists[1] == lists[2]
         assert [(e["address"], sorted(w["site"] for w in e["evidence"])) for e in lists[0]] == [
             (scanner.address, ["a", "b"])
         ]
-        assert scanner.address in run(firewall, "nft", "list", "table", "inet", "tocsin")
+        assert scanner.address in wiring.run(firewall, "nft", "list", "table", "inet", "tocsin")
         assert len(switches.drops(bridge)) == 2
 
-        nodes[2].kill()
+        node.kill()
         controllers[2].kill()
         until(lambda: all(reaches(scanner, address) for address in guarded), BLOCK_SECONDS + 60)
         assert all(map(echoes, visits))
 
-    print(f"From the second report to the block: nftables {delays[0]:.2f} s, OpenFlow {delays[1]:.2f} s")
+    with capsys.disabled():
+        print(
+            f"\nFrom the second report to the block: nftables {delays[0]:.2f} s, OpenFlow {delays[1]:.2f} s"
+        )
     assert limit is None or max(delays) < limit

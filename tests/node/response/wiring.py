@@ -152,7 +152,7 @@ class Switches:
             f"add-br {bridge} -- set bridge {bridge} datapath_type=netdev protocols=OpenFlow13 fail_mode=secure"
             f" -- add-port {bridge} {server.switch_port} -- add-port {bridge} up{controller}"
             f" -- set-controller {bridge} {scheme}:127.0.0.1:{controller}"
-            f" -- set controller {bridge} max_backoff=1000 connection_mode=out-of-band"
+            f" -- set controller {bridge} connection_mode=out-of-band"
         )
         return bridge
 

@@ -31,6 +31,7 @@ _COMPLAIN_SECONDS = 600
 
 class Controller(OSKenApp):
     OFP_VERSIONS = (ofp.OFP_VERSION,)
+    LOGGER_NAME = __name__
 
     def __init__(self) -> None:
         super().__init__()

@@ -32,6 +32,7 @@ def start_controller() -> Controller:
     cfg.CONF.set_override("maximum_unreplied_echo_requests", 6)
     applications = AppManager.get_instance()
     handshakes = applications.instantiate(OFPHandler)
+    handshakes.logger = log  # It is what says that a switch does not speak version 1.3.
     controller: Controller = applications.instantiate(Controller)
     for application in (handshakes, controller):
         # From a daemon, so that the threads which it starts are daemons too and let the process end.
