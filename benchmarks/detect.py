@@ -106,9 +106,8 @@ def main() -> None:
                 peer = run(sys.executable, HERE / "detect_peer.py", model, work / f"{log}.log")
                 show("  the same in pandas and torch", flows, peer)
                 ratios[log] = peer.seconds / ours[log].seconds
-                print(
-                    f"    Tocsin: {ratios[log]:.1f} times as fast; CPU {peer.cpu_seconds / ours[log].cpu_seconds:.1f} to 1"
-                )
+                cpu = peer.cpu_seconds / ours[log].cpu_seconds
+                print(f"    Tocsin is {ratios[log]:.1f} times as fast, {cpu:.1f} by CPU time")
         waits = latencies(work, model)
     print(
         f"Follow mode: an alert after {statistics.median(waits):.2f} s (median), {max(waits):.2f} s at worst"

@@ -15,11 +15,12 @@ import polars as pl
 from tocsin_detector.calibration import Budget, Calibration
 from tocsin_detector.detector import Detector
 from tocsin_detector.evaluation import evaluate
+from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import read_flows
 from tocsin_detector.model_file import Model
 from tocsin_detector.network import initial_weights
 from tocsin_detector.samples import Samples, labelled_samples
-from tocsin_detector.scoring import Threshold
+from tocsin_detector.scoring import Scorer, Threshold
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training import train
 from tocsin_detector.weights import on_grid
@@ -52,6 +53,18 @@ def sensor_agreement(model: Model, data: Path) -> None:
         print(
             f"Zeek and {suffix}: {(both['flagged'] == both['flagged_right']).mean():.1%} of {len(both)} flows agree"
         )
+
+
+def in_log_order(model: Model, captures) -> None:
+    """A followed log comes a few lines at a time, in the order in which flows end."""
+    same = []
+    for flows in captures:
+        windower, scorer = Windower(SPEC), Scorer(model)
+        live = [scorer.windows(windower.feed(part))[0] > 0 for part in flows.table.iter_slices(20)]
+        same.append(np.concatenate(live) == Detector(model, Threshold()).score(flows)["flagged"].to_numpy())
+    print(
+        f"Read 20 lines at a time: {np.concatenate(same).mean():.2%} of verdicts are those of the whole file"
+    )
 
 
 def on_a_new_site(model: Model, flows) -> list[float]:
@@ -87,6 +100,7 @@ def main() -> None:
         f"All {len(paths)} sites, last quarters: recall {result.recall:.4f}, false alarms {result.false_alarm_rate:.2%}"
     )
     sensor_agreement(model, options.data)
+    in_log_order(model, captures)
 
     def show(name: str, figures) -> None:
         pairs = np.reshape(figures, (3, 2))
@@ -101,7 +115,7 @@ def main() -> None:
     for index, (path, flows) in enumerate(zip(paths, captures, strict=True)):
         others = [split.training for other, split in enumerate(splits) if other != index]
         rows.append(on_a_new_site(federate(others, options.seed), flows))
-        show(path.name, rows[-1])
+        show(path.name.removeprefix("CTU-"), rows[-1])
     show("Mean", np.nanmean(rows, axis=0))
 
 

@@ -5,9 +5,10 @@ Besides the model's score it uses the site's familiar kinds of flow: a model can
 site has met, but such traffic is often of a kind that this site never had. That gets half the budget at most.
 """
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -123,23 +124,24 @@ class Calibration:
                 f"{self.flow_schema!r} data; run `tocsin calibrate` again."
             )
         benign = _Benign(self._scored(model), self.budget)
-        # Each flow stands in for a future one, judged by all the others: the only one of its kind is new.
-        lone = benign.flows["kind"].is_unique().to_numpy()
-        use_kinds = self.budget.unfamiliar and self.flow_schema == FLOW.name and benign.spent(lone) <= 0.5
-        lone = lone & use_kinds
         scores = benign.flows["score"].to_numpy()
-        levels = np.sort(scores[~lone])[::-1].astype(np.float64) + _MARGIN
-        low, high = 0, len(levels) - 1
-        while low < high:
-            middle = (low + high + 1) // 2
-            fits = benign.spent(lone | (scores > levels[middle])) <= 1
-            low, high = (middle, high) if fits else (low, middle - 1)
-        enough = benign.spent(lone | (scores > levels[low])) <= 1
-        level = float(levels[low]) if enough else max(float(levels[0]), Threshold().score)
-        flagged = lone | (scores > level)
-        familiar = frozenset(benign.flows["kind"].unique()) if use_kinds else None
+        flagged = np.zeros(len(scores), np.bool_)
+        threshold = Threshold()
+        if self.budget.unfamiliar and self.flow_schema == FLOW.name:
+            # Each flow stands in for a future one, judged by all the others: the only one of its kind is new.
+            lone = benign.flows["kind"].is_unique().to_numpy()
+            if (level := benign.lowest_level(lone, flagged, share=0.5)) is not None:
+                threshold = Threshold(
+                    familiar=frozenset(benign.flows["kind"].unique()), unfamiliar_score=level
+                )
+                flagged = lone & (scores > level)
+        level = benign.lowest_level(~flagged, flagged, share=1)
+        enough = level is not None
+        if level is None:
+            level = max(float(scores.max()) + _MARGIN, threshold.score)
+        flagged |= scores > level
         return Fit(
-            threshold=Threshold(round(level, 4), familiar),
+            threshold=replace(threshold, score=round(level, 4)),
             flows=len(scores),
             false_alarm_rate=float(flagged.mean()),
             alerts_per_day=benign.alerts(flagged) / benign.days if benign.days else None,
@@ -182,6 +184,17 @@ class _Benign:
         grouper = Grouper()
         grouper.assign(self.flows.filter(flagged))
         return grouper.opened
+
+    def lowest_level(
+        self, among: NDArray[np.bool_], flagged: NDArray[np.bool_], share: float
+    ) -> float | None:
+        """The lowest score above which more flows can be flagged within a share of the budget, if any."""
+        scores = self.flows["score"].to_numpy()
+        levels: list[float] = [*(np.sort(scores[among])[::-1].astype(np.float64) + _MARGIN).tolist(), -np.inf]
+        too_low = bisect_left(
+            levels, True, key=lambda level: self.spent(flagged | (among & (scores > level))) > share
+        )
+        return levels[too_low - 1] if too_low else None
 
     def spent(self, flagged: NDArray[np.bool_]) -> float:
         """1 is the whole budget. One more than was seen is counted, as the next flow may top them all."""

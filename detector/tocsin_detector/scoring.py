@@ -24,12 +24,13 @@ class Threshold:
     score: float = 0.0
     """A flow that scores above this is. The default is where an attack becomes the likelier."""
     familiar: frozenset[int] | None = field(default=None, repr=False)
-    """If set, so is a flow whose kind is not one of these."""
+    unfamiliar_score: float = -np.inf
+    """If `familiar` is set, so is a flow of any other kind that scores above this."""
 
-    def unfamiliar(self, windows: Windows) -> NDArray[np.bool_]:
+    def unfamiliar(self, windows: Windows, scores: Floats) -> NDArray[np.bool_]:
         if self.familiar is None:
             return np.zeros(len(windows), np.bool_)
-        return ~np.isin(kinds_of(windows), list(self.familiar))
+        return ~np.isin(kinds_of(windows), list(self.familiar)) & (scores > self.unfamiliar_score)
 
 
 def kinds_of(windows: Windows) -> NDArray[np.int64]:

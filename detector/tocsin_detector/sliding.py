@@ -90,17 +90,17 @@ class SlidingBiLstm:
         hidden = self._hidden
         logits = self._head[:, 2 * hidden :] @ own + self._head_bias
         for direction, order in enumerate((range(self._window), range(self._window)[::-1])):
-            state = cell = None
+            state = cell = np.zeros((hidden, 1), np.float32)
             for step in order:
                 gates = steps[step][direction].copy()
                 gates[:, short[step]] = self._padding[direction]
-                if state is not None:
+                if step != order[0]:
                     gates += self._recurrent[direction] @ state
                 np.tanh(gates, out=gates)
                 gates[: 3 * hidden] *= 0.5
                 gates[: 3 * hidden] += 0.5
                 admit, keep, show, fresh = gates.reshape(4, hidden, -1)
-                cell = admit * fresh if cell is None else admit * fresh + keep * cell
+                cell = admit * fresh + keep * cell
                 state = show * np.tanh(cell)
             logits += self._head[:, direction * hidden : (direction + 1) * hidden] @ state
         return logits

@@ -126,7 +126,7 @@ def _flows(
         return np.repeat(values, activity.burst)
 
     def around(median: float) -> np.ndarray:
-        return median * each_burst(random.lognormal(0, 0.35, bursts)) * random.lognormal(0, 0.35, count)
+        return random.lognormal(each_burst(random.normal(np.log(median), 0.35, bursts)), 0.35, count)
 
     starts = _START + _SECONDS * random.uniform(*period, bursts)
     times = each_burst(starts) + around(activity.gap).reshape(bursts, -1).cumsum(axis=1).ravel()

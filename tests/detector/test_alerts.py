@@ -78,7 +78,10 @@ def test_a_live_group_is_announced_once_and_summed_up_under_the_same_id():
     stream = flag_all().stream()
     assert not list(stream.feed(flows_of(probes(range(3)))))
     (first,) = stream.groups.announce()
-    assert not [*stream.feed(flows_of(probes(range(3, 50)))), *stream.groups.announce()]
+    assert not [*stream.feed(flows_of(probes(range(3, 9)))), *stream.groups.announce()]
+    (early,) = [*stream.feed(flows_of(probes(range(9, 12)))), *stream.groups.announce()]
+    assert (early.count, early.is_summary) == (12, True)
+    assert not [*stream.feed(flows_of(probes(range(12, 50)))), *stream.groups.announce()]
     (last,) = stream.groups.finish()
     assert (first.count, first.is_summary, last.count, last.is_summary, last.id) == (
         3,

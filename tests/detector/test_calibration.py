@@ -57,6 +57,15 @@ def test_a_kind_of_flow_that_the_site_never_had_is_flagged_whatever_its_score():
     assert not Detector(model(), threshold).alerts(benign(0))
 
 
+def test_where_new_kinds_are_common_only_the_highest_scoring_are_flagged():
+    ports = (21, 23, 25, 53, 123, 135, 1883, 1900, 6667, 8080)
+    oddities = flows_of(*(probe(n, "10.0.0.99", "10.0.0.98", port) for n, port in enumerate(ports))).table
+    flows = replace(benign(0), table=pl.concat([benign(0).table.head(1000), oddities]))
+    result = fit(flows, false_alarm_rate=0.01)
+    assert result.threshold.familiar and np.isfinite(result.threshold.unfamiliar_score)
+    assert result.false_alarm_rate <= 0.01
+
+
 def test_the_threshold_is_worked_out_again_for_each_model(tmp_path):
     path = tmp_path / "model.safetensors"
     Calibration.gather(SPEC, [benign(0)], Budget(false_alarm_rate=0.01)).save(beside(path))

@@ -234,7 +234,7 @@ def _reasons(alert: Alert) -> str:
 
 def _ip(text: str | None) -> str | None:
     address = parse_address(text or "")
-    return address and str(address)
+    return None if address is None else str(address)
 
 
 def _protocol(alert: Alert) -> str | None:

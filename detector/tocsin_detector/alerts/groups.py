@@ -28,6 +28,8 @@ _LISTED = [name for name in AlertFlow.model_fields if name != "community_id"]
 _MOST_EVIDENCE = 10
 _GROUPS_AT_ONCE = 1000
 _SUMMARY_SECONDS = 30
+_SUSTAINED = 10
+"""A group that reaches this many flows says so at once: it is no stray flow, and may need blocking."""
 _ESTABLISHED = ["established", "closed", "reset"]
 
 
@@ -72,6 +74,8 @@ class _Group(BaseModel):
 
     def is_due(self, now: float) -> bool:
         """Each summary needs twice the flows of the last, so that even a flood sends only a few."""
+        if self.reported < _SUSTAINED <= self.alert.count:
+            return True
         return self.alert.count >= 2 * self.reported and now - self.reported_at > _SUMMARY_SECONDS
 
     def report(self) -> Alert:

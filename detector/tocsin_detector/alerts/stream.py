@@ -106,7 +106,7 @@ def judge(model: Model, threshold: Threshold, windows: Windows) -> tuple[Floats,
     """Each flow's score, and its place in `categories`: 0 unless it is flagged."""
     scores, classes = Scorer(model).windows(windows)
     places = np.where(scores > threshold.score, classes, 0)
-    places[(places == 0) & threshold.unfamiliar(windows)] = len(model.spec.classes)
+    places[(places == 0) & threshold.unfamiliar(windows, scores)] = len(model.spec.classes)
     return scores, places
 
 

@@ -112,11 +112,14 @@ COLUMNS = ("time", "transport", "state", "src_port", "dst_port", "icmp_type", *_
 """What `encode` reads of the flow schema, besides `direction` and `peer`."""
 
 
-def encode(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
-    """One row of features for each flow, stored column by column.
+def encode(flows: pl.DataFrame, earlier: NDArray[np.int64], wanted: NDArray[np.bool_]) -> Floats:
+    """One row of features for each wanted flow, stored column by column.
 
     Each host's flows must be together and in order; `earlier` counts those before each one.
     """
+    context = _context(flows, earlier)
+    if not wanted.all():
+        flows, context = flows.filter(wanted), context[:, wanted]
     columns = np.empty((LAYOUT.width, len(flows)), np.float32)
     start = 0
     for aspect, (words, lookup) in _CHOICES.items():
@@ -130,7 +133,7 @@ def encode(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
     counts = flows.select(pl.col(_COUNTS).cast(pl.Float32).fill_nan(None), "src_port", "dst_port")
     for place, measure in enumerate(counts.select(**_MEASURES), start):
         columns[place] = measure.fill_null(0).to_numpy()
-    columns[-len(_CONTEXT) :] = _context(flows, earlier)
+    columns[-len(_CONTEXT) :] = context
     return columns.T
 
 

@@ -13,7 +13,7 @@ from tocsin_detector.home import EVIDENCE_PAIRS, MULTICAST, PRIVATE, Addresses, 
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
 
-MOST_REMEMBERED = 200_000
+MOST_REMEMBERED = 500_000
 """Flows of history over all hosts. Past it the hosts that have been quiet longest are forgotten."""
 
 _NO_HOST = 0
@@ -134,11 +134,15 @@ class Windower:
         self.history = pl.concat([history.filter(~active), joined.filter(worth_keeping)], rechunk=True)
         self.history = self.history.tail(MOST_REMEMBERED)
 
+        # Most recalled flows only give context. Those just before a new one are in its window too.
+        wanted = order >= len(recalled)
+        for _ in range(self.spec.window - 1):
+            wanted[:-1] |= wanted[1:] & ~first[1:]
         place_of = np.empty_like(order)
-        place_of[order] = places
+        place_of[order] = np.cumsum(wanted) - 1
         return Windows(
-            features=flow.encode(joined, earlier),
-            earlier=earlier,
+            features=flow.encode(joined, earlier, wanted),
+            earlier=earlier[wanted],
             judged=place_of[len(recalled) :],
             length=self.spec.window,
             hosts=batch["host"].to_numpy(),

@@ -95,7 +95,7 @@ class Follower:
                 places = (*source.parent.glob("*"), *archived)
                 rotated = {path: _series(source) for path in places if name.match(path.name)}
             paths = {path: (series, False, False) for path, series in rotated.items()} | paths
-        found = {}
+        found: dict[tuple[int, int], Found] = {}
         for path, role in paths.items():
             with suppress(FileNotFoundError):
                 status = path.stat()
@@ -125,7 +125,7 @@ class Follower:
             if file.path not in self._passed_over:
                 self._passed_over.add(file.path)
                 self._notify(f"Passed over: {sentence}")
-        self._done[key] = (signature, log and log.cursor)
+        self._done[key] = (signature, log.cursor if log else None)
         if log:
             self._open.pop(key).raw.close()
 

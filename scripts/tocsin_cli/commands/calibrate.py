@@ -106,7 +106,7 @@ def calibrate(
     print(f"Threshold {fit.threshold.score:g} for model {loaded.hash[:12]}.")
     print(f"On these {fit.flows:,} benign flows: {fit.false_alarm_rate:.2%} flagged{daily}.")
     if familiar:
-        print(f"A flow of none of their {len(familiar)} kinds will be flagged as unfamiliar.")
+        print(f"A flow of none of their {len(familiar)} kinds may also be flagged, as unfamiliar.")
     print(
         f"Saved in {printable(str(path))}. `tocsin detect` works the threshold out again for each new model."
     )
