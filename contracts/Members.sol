@@ -82,7 +82,7 @@ contract Members {
     event AdminChanged(address admin);
     event AdminNominated(address nominee);
     event ChangeProposed(uint256 indexed proposal, Change change, bytes data);
-    event ChangeApproved(uint256 indexed proposal, uint8 keyholder);
+    event ChangeApproved(uint256 indexed proposal, uint8 keyholder, bytes32 digest);
     event ChangeMade(uint256 indexed proposal);
     event ChangeWithdrawn(uint256 indexed proposal);
     event MemberAdmitted(uint8 indexed member, address account, Role role, string name, bytes32 encryptionKey);
@@ -108,6 +108,7 @@ contract Members {
     error BadKey();
     error BadPeer(uint256 length);
     error ProposalNotOpen(uint256 proposal);
+    error OtherProposal(uint256 proposal);
     error AlreadyApproved(uint256 proposal);
 
     constructor() {
@@ -130,14 +131,16 @@ contract Members {
         }
     }
 
-    function approve(uint256 id) external {
+    /// @notice `digest` names what is approved, so that the signature holds for nothing else.
+    function approve(uint256 id, bytes32 digest) external {
         uint8 keyholder = numberOf(msg.sender);
         if (!_keyholders.has(keyholder)) revert NotKeyholder(msg.sender);
         Proposal storage proposal = _open(id);
+        if (digest != keccak256(abi.encodePacked(proposal.change, proposal.data))) revert OtherProposal(id);
         if (proposal.approvals.has(keyholder)) revert AlreadyApproved(id);
 
         proposal.approvals |= SiteSets.only(keyholder);
-        emit ChangeApproved(id, keyholder);
+        emit ChangeApproved(id, keyholder, digest);
         if (proposal.approvals.isMajorityOf(_keyholders)) {
             proposal.open = false;
             // Other changes may have been made since this one was proposed.

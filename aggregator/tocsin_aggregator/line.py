@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from tocsin_ledger.blobs import BlobSource
 from tocsin_ledger.checkpoints import Weights, decode_checkpoint, encode_checkpoint, fetch_checkpoint, hash_of
 from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
 from tocsin_ledger.federation import Federation
@@ -20,9 +21,11 @@ MODELS_HELD = 3
 
 
 class ModelLine:
-    def __init__(self, federation: Federation, path: Path) -> None:
-        """`path` keeps the newest weights over a restart."""
+    def __init__(self, federation: Federation, path: Path, source: BlobSource | None = None) -> None:
+        """`path` keeps the newest weights over a restart. Blobs come from `source`, or else from IPFS."""
         self._federation, self._path = federation, path
+        self._source = source
+        self._refusal = path.with_suffix(".refused")
         self._sums: dict[int, RoundSums] = {}
         self._held: dict[bytes, Weights] = {}
         with suppress(FileNotFoundError, BadBlob):
@@ -33,8 +36,12 @@ class ModelLine:
         held = self._sums.get(round_.number)
         # After a rollback the same number names another round.
         if held is None or held.round is not round_:
-            federation = self._federation
-            held = RoundSums(federation.history, round_, federation.ipfs, self._reporter(round_))
+            held = RoundSums(
+                self._federation.history,
+                round_,
+                self._source or self._federation.ipfs,
+                self._reporter(round_),
+            )
             self._sums = dict([*self._sums.items(), (round_.number, held)][-ROUNDS_HELD:])
         return held
 
@@ -56,13 +63,16 @@ class ModelLine:
 
     def _obtain(self, model: ModelRecord) -> Weights:
         history = self._federation.history
+        if self._refusal.exists():
+            sentence = self._refusal.read_text()
+            raise LedgerError(f"{sentence} Run `tocsin audit`; deleting {self._refusal} overrules this.")
         round_ = history.rounds.get(model.round)
         if round_ and self._descends_from_held(round_):
-            with suppress(Unreachable):
-                return self._rebuild(round_)
-            round_ = None
+            return self._rebuild(round_)
         try:
-            return fetch_checkpoint(self._federation.ipfs, model, history.charter.weight_count)
+            return fetch_checkpoint(
+                self._source or self._federation.ipfs, model, history.charter.weight_count
+            )
         except Unreachable:
             if round_ is None:
                 raise
@@ -77,9 +87,10 @@ class ModelLine:
         assert round_.model is not None
         weights = self.candidates(round_)[round_.step - 1]
         if hash_of(weights) != round_.model.hash:
-            raise LedgerError(
-                f"Round {round_.number}'s scorers agreed on a model that its sums do not give; run `tocsin audit`."
-            )
+            sentence = f"Round {round_.number}'s scorers agreed on a model that its sums do not give."
+            # On disk, or the false model's descendants would be taken as checkpoints once the round is forgotten.
+            write_durably(self._refusal, sentence.encode())
+            raise LedgerError(sentence)
         return weights
 
     def _reporter(self, round_: Round) -> Callable[[Fault], None]:

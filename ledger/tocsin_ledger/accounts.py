@@ -8,6 +8,7 @@ from eth_account.signers.local import LocalAccount
 from eth_keys.exceptions import BadSignature
 from eth_utils.exceptions import ValidationError
 
+from tocsin_ledger import recursion  # noqa: F401
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.storage import read_key
 

@@ -40,11 +40,13 @@ class Ceremony(Document):
         return cls(modulus=int(key.n).to_bytes(key.width), shares=wrapped)
 
 
+def fetch_ceremony(source: BlobSource, key: Key) -> Ceremony:
+    return Ceremony.from_bytes(source.get(key.ceremony, MAX_CEREMONY_BYTES), f"The blob of key {key.epoch}")
+
+
 def fetch_share(source: BlobSource, key: Key, site: int, account: str, encryption_key: bytes) -> KeyShare:
     """A keyholder's share of a key on the ledger, given its private encryption key."""
-    ceremony = Ceremony.from_bytes(
-        source.get(key.ceremony, MAX_CEREMONY_BYTES), f"The blob of key {key.epoch}"
-    )
+    ceremony = fetch_ceremony(source, key)
     if account not in ceremony.shares:
         raise LedgerError(f"The ceremony of key {key.epoch} holds no share for this keyholder.")
     share = unwrap_share(public_key(key), ceremony.shares[account], encryption_key, from_hex(account))

@@ -15,6 +15,7 @@ import requests
 from web3 import HTTPProvider
 from web3.types import RPCEndpoint
 
+from tocsin_ledger import recursion  # noqa: F401
 from tocsin_ledger.abi import from_hex, to_hex
 from tocsin_ledger.errors import LedgerError, Unreachable
 
@@ -73,7 +74,7 @@ class Chain:
             raise Unreachable(f"The chain at {self.name} has no certificate that this host trusts.") from None
         except (requests.RequestException, TimeoutError):
             raise Unreachable(f"No chain answers at {self.name}.") from None
-        except ValueError:
+        except (ValueError, RecursionError):
             response = {}
         if not isinstance(response, dict) or not ("result" in response or response.get("error")):
             raise Unreachable(f"What answers at {self.name} is not an Ethereum JSON-RPC endpoint.")

@@ -28,11 +28,14 @@ class Federation:
         account: LocalAccount | None = None,
         *,
         confirmations: int = 0,
+        founding: str | None = None,
         keep: int | None = None,
     ) -> None:
         self.chain, self.ipfs = chain, ipfs
         self.addresses = locate(chain, contract)
-        self.follower = Follower(chain, self.addresses, confirmations=confirmations, keep=keep)
+        self.follower = Follower(
+            chain, self.addresses, confirmations=confirmations, founding=founding, keep=keep
+        )
         self._sender = Sender(chain, account) if account else None
         self.poll()
 

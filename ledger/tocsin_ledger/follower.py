@@ -7,6 +7,7 @@ from eth_utils.address import to_checksum_address
 
 from tocsin_ledger.abi import Event, from_hex, interface
 from tocsin_ledger.chain import Block, Chain
+from tocsin_ledger.consent import Consent, signed_transaction
 from tocsin_ledger.errors import LedgerError, Unreachable
 from tocsin_ledger.history import Addresses, History
 
@@ -30,7 +31,7 @@ def locate(chain: Chain, contract: str) -> Addresses:
 
     rounds = parts("Rounds", contract)
     members = parts("Members", rounds["members"])
-    return Addresses(
+    addresses = Addresses(
         chain_id=chain.id,
         rounds=to_checksum_address(contract),
         members=rounds["members"],
@@ -38,6 +39,19 @@ def locate(chain: Chain, contract: str) -> Addresses:
         alerts=check("Alerts", members["alerts"]),
         first_block=int(members["first_block"]),
     )
+    # Another constructor could leave the right code behind, over storage that names other keyholders.
+    for name, address in (("Members", addresses.members), ("Rounds", addresses.rounds)):
+        first = next(chain.logs([address], addresses.first_block, chain.head().number), None)
+        creation = first and signed_transaction(
+            chain, int(first["blockNumber"], 16), from_hex(first["transactionHash"])
+        )
+        if not (
+            creation
+            and creation.created == address.lower()
+            and creation.data.startswith(interface(name).bytecode)
+        ):
+            raise LedgerError(f"The {name} contract at {address} was not created by this release's code.")
+    return addresses
 
 
 def read_events(chain: Chain, addresses: Addresses, first: int, last: int) -> Iterator[Event]:
@@ -55,14 +69,21 @@ class Follower:
     """`history` becomes a new object whenever the chain has replaced a block that was already read."""
 
     def __init__(
-        self, chain: Chain, addresses: Addresses, *, confirmations: int = 0, keep: int | None = None
+        self,
+        chain: Chain,
+        addresses: Addresses,
+        *,
+        confirmations: int = 0,
+        founding: str | None = None,
+        keep: int | None = None,
     ):
         self.chain = chain
         self.history = History(addresses, keep)
+        self.consent = Consent(chain, self.history, founding)
         self.head: Block | None = None
         """The last block read."""
         self._confirmations = confirmations
-        self._keep = keep
+        self._founding, self._keep = founding, keep
 
     def poll(self) -> bool:
         """Reads what is new, and says whether there was anything."""
@@ -77,23 +98,25 @@ class Follower:
             log.warning("The chain was rolled back past block %d; reading it again.", self.head.number)
             self.head = None
 
-        history, changed = self.history, False
+        history, consent, changed = self.history, self.consent, False
         if self.head:
             events: Iterator[Event] = iter(
                 list(read_events(self.chain, history.addresses, self.head.number + 1, target.number))
             )
         else:
             history = History(history.addresses, self._keep)
+            consent = Consent(self.chain, history, self._founding)
             events = read_events(self.chain, history.addresses, history.addresses.first_block, target.number)
         # If this is cut short, the next poll starts again. If the chain changed under it, the next poll
         # finds that `target` is gone.
         self.head = None
         for event in events:
+            consent.check(event)
             history.apply(event)
             changed = True
         if not hasattr(history, "terms"):
             raise Unreachable(f"The chain at {self.chain.name} does not show the federation's deployment.")
-        self.history, self.head = history, target
+        self.history, self.consent, self.head = history, consent, target
         return changed
 
     def _holds(self, block: Block) -> bool:

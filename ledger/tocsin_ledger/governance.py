@@ -9,19 +9,18 @@ from eth_utils.address import to_checksum_address
 
 from tocsin_ledger.abi import interface
 from tocsin_ledger.blobs import Blob
-from tocsin_ledger.ceremony import Ceremony
+from tocsin_ledger.ceremony import Ceremony, fetch_ceremony, fetch_share
 from tocsin_ledger.charter import Charter
 from tocsin_ledger.checkpoints import Weights, encode_checkpoint
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.federation import Federation
-from tocsin_ledger.history import History
+from tocsin_ledger.history import History, public_key
 from tocsin_ledger.ipfs import Ipfs
 from tocsin_ledger.joining import JoinRequest
-from tocsin_ledger.records import Change, Key, Proposal, Role, Terms, words
+from tocsin_ledger.records import PROPOSAL_TYPES, Change, Key, Proposal, Role, Terms, words
 from tocsin_ledger.rules import bitmap_of, sites_of
 from tocsin_ledger.sender import MAX_GAS, Sender
 
-_KEY = "(bytes,uint256,bytes32,bytes)"
 # A member must hold the price of the largest transaction, and this many times that pays for months of rounds.
 ALLOWANCE_TRANSACTIONS = 100
 
@@ -92,28 +91,42 @@ def propose_key(federation: Federation, ceremony: Ceremony) -> int:
         raise LedgerError("The key ceremony was held for other members; run `tocsin keygen` again.")
     blob = federation.ipfs.put(ceremony.to_bytes())
     fields = (ceremony.modulus, bitmap_of(holders), blob.hash, blob.cid.encode())
-    return propose(federation, Change.NEW_KEY, eth_abi.encode([_KEY], [fields]))
+    return propose(federation, Change.NEW_KEY, eth_abi.encode([PROPOSAL_TYPES[Change.NEW_KEY]], [fields]))
+
+
+def approve(federation: Federation, number: int, encryption_key: bytes) -> None:
+    """A key that cannot be used would stop every round, so a keyholder tries it first."""
+    history, me = federation.history, federation.me
+    if (proposal := history.proposals.get(number)) is None:
+        raise LedgerError(f"Proposal {number} is not open; `tocsin status` lists those that are.")
+    if proposal.change is Change.NEW_KEY:
+        key = proposed_key(history, proposal)
+        ceremony = fetch_ceremony(federation.ipfs, key)
+        if [history.members[site].account for site in sites_of(key.keyholders)] != list(ceremony.shares):
+            raise LedgerError("The ceremony of the proposed key does not hold a share for each keyholder.")
+        public_key(key)
+        if key.keyholders >> me.number & 1:
+            fetch_share(federation.ipfs, key, me.number, me.account, encryption_key)
+        federation.ipfs.pin([key.ceremony])
+    federation.call("Members", "approve", number, proposal.digest)
+    federation.poll()
 
 
 def proposed_key(history: History, proposal: Proposal) -> Key:
-    modulus, keyholders, digest, cid = eth_abi.decode([_KEY], proposal.data, strict=False)[0]
+    modulus, keyholders, digest, cid = proposal.fields()
     return Key(len(history.keys) + 1, modulus, keyholders, Blob(digest, cid.decode(errors="replace")))
 
 
 def describe(history: History, proposal: Proposal) -> str:
     """What a keyholder would be approving. It holds names that members chose."""
-
-    def field(kind: str) -> Any:
-        return eth_abi.decode([kind], proposal.data, strict=False)[0]
-
     match proposal.change:
         case Change.ADMIT:
-            account, role, name, *_ = field("(address,uint8,bytes,bytes32,bytes)")
+            account, role, name, *_ = proposal.fields()
             return f"admit {name.decode(errors='replace')} ({to_checksum_address(account)}) as {words(Role(role))}"
         case Change.REMOVE:
-            return f"remove {history.name(field('uint8'))}"
+            return f"remove {history.name(proposal.fields()[0])}"
         case Change.HANDOVER:
-            return f"hand the admin role to {to_checksum_address(field('address'))}"
+            return f"hand the admin role to {to_checksum_address(proposal.fields()[0])}"
         case Change.NEW_KEY:
             key = proposed_key(history, proposal)
             holders = ", ".join(map(history.name, sites_of(key.keyholders)))

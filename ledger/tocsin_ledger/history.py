@@ -189,12 +189,18 @@ class History:
             )
             return
         if event.name == "RoundStarted":
+            if number != (self.latest.number if self.latest else 0) + 1 or args["key_epoch"] != max(
+                self.keys
+            ):
+                raise ValueError(number)
             key = self.keys[args["key_epoch"]]
             self.rounds[number] = Round(
                 number, key, self.model, args["sites"], args["cohorts"], args["scorers"], event.block
             )
             if self._keep:
-                self.rounds.pop(number - self._keep, None)
+                # The latest model's round stays, so that time alone never turns a doubted model into a checkpoint.
+                for old in [n for n in self.rounds if n <= number - self._keep and n != self.model.round]:
+                    del self.rounds[old]
         round_ = self.rounds[number]
         round_.last_block = event.block
         match event.name:

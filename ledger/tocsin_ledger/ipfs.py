@@ -9,7 +9,7 @@ import requests
 import urllib3
 from ipfshttpclient import exceptions
 
-from tocsin_ledger.blobs import BLOCK_BYTES, Blob, sha256
+from tocsin_ledger.blobs import BLOCK_BYTES, Blob, raw_cid, sha256
 from tocsin_ledger.errors import BadBlob, IpfsDown, LedgerError, Unreachable
 
 # The client passes urllib3 an argument that version 2 ignores and version 3, which we exclude, refuses.
@@ -43,14 +43,15 @@ class Ipfs:
         blob.check_cid(limit)
         seconds = self._fetch_seconds + limit / SLOWEST_BYTES_A_SECOND
         with self._calling(f"Blob {blob.cid} could not be fetched"):
-            options = {"timeout": f"{seconds:.3f}s"}
-            data: bytes = self._client.cat(blob.cid, length=limit + 1, opts=options, timeout=seconds + 10)
-        blob.check(data, limit)
-        if limit > BLOCK_BYTES:
+            options = {"timeout": f"{seconds:.3f}s", "length": str(limit + 1)}
+            data: bytes = self._client.cat(blob.cid, opts=options, timeout=seconds + 10)
+        if len(data) <= limit and self._cid_of(data) != blob.cid:
+            # A download that times out half-way just ends, and that is no fault of the sender's.
+            if sha256(data) != blob.hash:
+                raise Unreachable(f"Blob {blob.cid} could not be fetched whole.")
             # Another tree of blocks could hold these bytes, and any amount of other data for pinners to fetch.
-            with self._calling():
-                if self._client.add_bytes(data, opts=_ADD | {"only-hash": "true"}) != blob.cid:
-                    raise BadBlob("The CID is not that of a blob with this hash.")
+            raise BadBlob("The CID is not that of a blob with this hash.")
+        blob.check(data, limit)
         return data
 
     def pin(self, blobs: Collection[Blob]) -> None:
@@ -78,7 +79,14 @@ class Ipfs:
 
     def connect(self, peer: str) -> None:
         with self._calling(f"IPFS peer {peer} could not be reached"):
-            self._client.swarm.connect(peer, opts={"timeout": "5s"})
+            # The library's own `swarm.connect` sends each character of the address as a further address.
+            self._client._client.request("/swarm/connect", (peer,), decoder="json", opts={"timeout": "5s"})
+
+    def _cid_of(self, data: bytes) -> str:
+        if len(data) <= BLOCK_BYTES:
+            return raw_cid(sha256(data))
+        with self._calling():
+            return str(self._client.add_bytes(data, opts=_ADD | {"only-hash": "true"}))
 
     @contextmanager
     def _calling(self, failure: str | None = None) -> Iterator[None]:

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
+
+import eth_abi
+from eth_utils.crypto import keccak
 
 from tocsin_ledger.blobs import Blob
 from tocsin_ledger.rules import Verdict, sites_of
@@ -20,6 +24,14 @@ class Change(IntEnum):
     RESUME = 3
     HANDOVER = 4
     NEW_KEY = 5
+
+
+PROPOSAL_TYPES = {
+    Change.ADMIT: "(address,uint8,bytes,bytes32,bytes)",
+    Change.REMOVE: "uint8",
+    Change.HANDOVER: "address",
+    Change.NEW_KEY: "(bytes,uint256,bytes32,bytes)",
+}
 
 
 class Phase(IntEnum):
@@ -91,6 +103,17 @@ class Proposal:
     change: Change
     data: bytes
     approvals: int = 0
+
+    @property
+    def digest(self) -> bytes:
+        return keccak(bytes([self.change]) + self.data)
+
+    def fields(self) -> tuple[Any, ...]:
+        """The fields of its Solidity struct, or its one value. Strings come as bytes."""
+        if self.change not in PROPOSAL_TYPES:
+            return ()
+        (value,) = eth_abi.decode([PROPOSAL_TYPES[self.change]], self.data, strict=False)
+        return value if isinstance(value, tuple) else (value,)
 
 
 @dataclass(frozen=True, slots=True)

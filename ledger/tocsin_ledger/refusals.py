@@ -27,6 +27,7 @@ SENTENCES = {
     "NotMember": "{account} is not a member.",
     "NotNominee": "{caller} has not been nominated as admin.",
     "NotWhole": "The report names a cohort that was not whole.",
+    "OtherProposal": "Proposal {proposal} is not the change that was shown.",
     "ProposalNotOpen": "Proposal {proposal} is not open.",
     "StillKeyholder": "Member {member} is a keyholder: first run `tocsin keygen` for a key without it.",
     "TooEarly": "The phase has not expired yet.",

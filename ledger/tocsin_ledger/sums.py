@@ -106,11 +106,12 @@ class RoundSums:
 
     def open_from_hints(self, cohorts: Collection[int], *, all_of_them: bool = False) -> None:
         """Verifies posted openings until these cohorts are open or, for an audit, until none is left."""
+        if all_of_them or self.lacking(cohorts):
+            self._read(self._hints, self.round.openings.values(), self.envelopes.openings, "opening")
         for posting in list(self.round.openings.values()):
             wanted = list(cohorts) if all_of_them else self.lacking(cohorts)
             if not wanted:
                 return
-            self._read(self._hints, [posting], self.envelopes.openings, "opening")
             hinted = self._hints.get(posting.member, {})
             products = self._products_of([cohort for cohort in wanted if cohort in hinted])
             claims = {cohort: (product, hinted.pop(cohort)) for cohort, product in products.items()}

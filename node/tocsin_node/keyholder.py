@@ -1,14 +1,12 @@
-"""A keyholder's duties: check updates, give shares of whole cohorts only, and hold the round's blobs."""
+"""A keyholder's duties: check updates, and give shares of whole cohorts only."""
 
 import logging
 from pathlib import Path
 
 from tocsin_aggregator.aggregator import Aggregator
 from tocsin_ledger.ceremony import fetch_share
-from tocsin_ledger.envelopes import Envelopes
-from tocsin_ledger.fetching import fetch_all
 from tocsin_ledger.history import public_key
-from tocsin_ledger.records import Key, Phase, Posting
+from tocsin_ledger.records import Key, Phase
 from tocsin_ledger.rules import bitmap_of, sites_of
 from tocsin_ledger.storage import read_secret, write_secret
 from tocsin_ledger.sums import RoundSums
@@ -26,7 +24,6 @@ class Keyholder:
         self._state, self._encryption_key = state, encryption_key
         self._journal = Journal(state / "shares.journal", "shares")
         self._shares: dict[Key, KeyShare] = {}
-        self._held: set[int] = set()
 
     def collect_share(self) -> None:
         """Saves a new key's share at once, while its ceremony is sure to be within reach."""
@@ -58,26 +55,6 @@ class Keyholder:
             log.warning(
                 "The update of %s could not be fetched.", name, extra={"round": round_.number, "member": name}
             )
-
-    def hold_blobs(self) -> None:
-        """Pins what an audit needs of each ended round, so that no blob has just one holder."""
-        history, ipfs = self._federation.history, self._federation.ipfs
-        self._held &= history.rounds.keys()
-        for round_ in list(history.rounds.values()):
-            if round_.phase is not Phase.IDLE or round_.number in self._held or not self._holds(round_.key):
-                continue
-            envelopes = Envelopes(history, round_)
-            own = round_.shares.get(self._federation.me.number)
-            unpinned = [p for site, p in round_.updates.items() if not own or own.unfetched >> site & 1]
-            kinds: list[tuple[list[Posting], int]] = [
-                (unpinned, envelopes.update_bytes),
-                (list(round_.shares.values()), envelopes.shares.limit),
-                (list(round_.openings.values()), envelopes.openings.limit),
-            ]
-            fetched = [pair for postings, limit in kinds for pair in fetch_all(ipfs, postings, limit)]
-            ipfs.pin([posting.blob for posting, data in fetched if isinstance(data, bytes)])
-            self._held.add(round_.number)
-            return  # One round a turn, so that a backlog never delays the round in hand.
 
     def _holds(self, key: Key) -> bool:
         return bool(key.keyholders >> self._federation.me.number & 1)

@@ -7,6 +7,7 @@ from tocsin_aggregator.loop import Duty
 from tocsin_ledger.federation import Federation
 from tocsin_ledger.records import Role
 from tocsin_node.adoption import Adoption
+from tocsin_node.holding import Holding
 from tocsin_node.keyholder import Keyholder
 from tocsin_node.models import spec_of
 from tocsin_node.site import Site
@@ -33,5 +34,5 @@ def node_duties(
         site.recognise_own_update,
         site.prepare_masks,
         keyholder.collect_share,
-        keyholder.hold_blobs,
+        Holding(federation).hold_blobs,
     ]

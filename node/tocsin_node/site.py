@@ -126,5 +126,6 @@ class Site:
             self._federation.me.number,
             round_.cohorts,
             [Standing(level, bool(trust.excluded >> site & 1)) for site, level in enumerate(trust.levels)],
-            [earlier.cohorts[cohort] for earlier in recent for cohort in earlier.openable_cohorts()],
+            # A keyholder can open with the others' shares and post none of its own, so every whole cohort counts.
+            [earlier.cohorts[c] for earlier in recent if earlier.shares for c in earlier.whole_cohorts()],
         )

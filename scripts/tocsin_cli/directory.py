@@ -75,6 +75,12 @@ class Directory:
         self.settings = _validated(document.unwrap(), self._settings_file)
         write_secret(self._settings_file, tomlkit.dumps(document).encode())
 
+    def belong_to(self, federation: Federation) -> None:
+        addresses, founding = federation.addresses, federation.follower.consent.founding
+        self.change_settings(
+            ledger={"chain_id": addresses.chain_id, "contract": addresses.rounds, "founding": founding}
+        )
+
     @cached_property
     def account(self) -> LocalAccount:
         return read_account(self.path / "account.key")
@@ -115,7 +121,13 @@ class Directory:
             raise CliError(f"{self.path} belongs to no federation yet; run {step}.")
         account = self.account if signing else None
         return Federation(
-            self.chain(), self.ipfs(), ledger.contract, account, confirmations=ledger.confirmations, keep=keep
+            self.chain(),
+            self.ipfs(),
+            ledger.contract,
+            account,
+            confirmations=ledger.confirmations,
+            founding=ledger.founding,
+            keep=keep,
         )
 
     @contextmanager

@@ -133,7 +133,7 @@ def deploy(
         ceremony=ceremony,
         predecessor=predecessor,
     )
-    admin.change_settings(ledger={"chain_id": sender.chain.id, "contract": federation.addresses.rounds})
+    admin.belong_to(federation)
     local = {member.account.address: member for member in local_members(admin)}
     for request in requests:
         if member := local.get(request.account):

@@ -1,11 +1,14 @@
 """An invitation: how to reach a federation, encrypted to one member and signed by the admin."""
 
 import ipaddress
+import re
 import socket
 import tempfile
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
+
+from pydantic import Field
 
 from tocsin_aggregator.peers import PEER
 from tocsin_cli.directory import Directory
@@ -21,6 +24,8 @@ from tocsin_ledger.federation import Federation
 from tocsin_ledger.storage import read_secret, write_durably, write_secret
 from tocsin_sealing import decrypt_with, encrypt_to
 
+_LOCAL_API = r"^/(ip4/127\.0\.0\.1|ip6/::1)/tcp/\d+(/http)?$"
+
 
 class Access(Document):
     noun = "the content of an invitation"
@@ -30,10 +35,11 @@ class Access(Document):
     rpc_certificate: str | None
     chain_id: int
     contract: Address
+    founding: str
     confirmations: int
     swarm_key: str | None
     peers: tuple[str, ...]
-    shared_ipfs: str | None
+    shared_ipfs: Annotated[str, Field(pattern=_LOCAL_API)] | None
     """The admin's own IPFS node, for a federation that lives on one host."""
 
 
@@ -50,17 +56,20 @@ class Invitation(Document):
 def invite(admin: Directory, member: Recipient) -> Invitation:
     ledger, ipfs = admin.settings.ledger, admin.settings.ipfs
     url = ledger.public_rpc_url or ledger.rpc_url
-    assert url and ledger.contract and ledger.chain_id is not None
+    assert url and ledger.contract and ledger.founding and ledger.chain_id is not None
     access = Access(
         rpc_url=url,
         rpc_token=admin.token,
         rpc_certificate=admin.rpc_certificate.read_text() if admin.rpc_certificate.exists() else None,
         chain_id=ledger.chain_id,
         contract=ledger.contract,
+        founding=ledger.founding,
         confirmations=ledger.confirmations,
         swarm_key=read_secret(admin.swarm_key).decode(errors="replace") if admin.swarm_key.exists() else None,
         peers=ipfs.peers,
-        shared_ipfs=ipfs.api if urlsplit(url).hostname in LOOPBACK else None,
+        shared_ipfs=ipfs.api
+        if urlsplit(url).hostname in LOOPBACK and re.match(_LOCAL_API, ipfs.api)
+        else None,
     )
     box = encrypt_to(member.encryption_key, access.to_bytes(), "invitation", from_hex(member.account))
     signature = sign(admin.account, _digest(box))
@@ -83,9 +92,12 @@ def read_access(directory: Directory, invitation: Invitation) -> Access:
 def join(directory: Directory, invitation: Invitation, address: str | None = None) -> Federation:
     """Changes the directory only once the invitation has proved to lead to its signer's federation."""
     access = read_access(directory, invitation)
-    if (current := directory.settings.ledger.contract) not in (None, access.contract):
+    current = directory.settings.ledger
+    elsewhere = (current.contract, current.founding) != (access.contract, access.founding)
+    # Until its node has run, a member that took the wrong invitation can simply take the right one.
+    if current.contract and elsewhere and directory.state.exists():
         raise CliError(
-            f"{directory.path} already belongs to the federation at {current}; `tocsin init` a new one."
+            f"{directory.path} already belongs to the federation at {current.contract}; `tocsin init` a new one."
         )
     federation = _reach(directory, access)
     if federation.history.admin != invitation.admin or federation.chain.id != access.chain_id:
@@ -106,14 +118,16 @@ def settle_in(directory: Directory, access: Access, address: str | None = None) 
         ipfs["api"] = access.shared_ipfs
     elif address := address or directory.settings.ipfs.address or _own_address(access):
         ipfs |= {"address": address, "listen": _listen_for(address)}
-    ledger = access.model_dump(include={"rpc_url", "chain_id", "contract", "confirmations"})
+    ledger = access.model_dump(include={"rpc_url", "chain_id", "contract", "founding", "confirmations"})
     directory.change_settings(ledger=ledger, ipfs=ipfs)
 
 
 def _reach(directory: Directory, access: Access) -> Federation:
     def federation(certificate: Path | None) -> Federation:
         chain = Chain(access.rpc_url, token=access.rpc_token, ca_file=certificate)
-        return Federation(chain, directory.ipfs(), access.contract, directory.account, keep=2)
+        return Federation(
+            chain, directory.ipfs(), access.contract, directory.account, founding=access.founding, keep=2
+        )
 
     if access.rpc_certificate is None:
         return federation(None)

@@ -24,6 +24,8 @@ class LedgerSettings(Section):
     """What an admin's invitations name, if members reach the chain by another address."""
     chain_id: int | None = None
     contract: Address | None = None
+    founding: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
+    """The fingerprint of the charter, the founders and the first key."""
     confirmations: int = Field(default=0, ge=0, le=1000)
     """Blocks to wait before acting on an event. 0 suits a chain with instant finality."""
 

@@ -47,13 +47,14 @@ def status_of(federation: Federation) -> dict[str, Any]:
     assert head is not None
     latest, key, privacy = history.latest, history.key, history.charter.privacy
     active = latest if latest and latest.phase is not Phase.IDLE else None
-    ended = [round_ for round_ in history.rounds.values() if round_.ending is not None]
+    ended = [round_ for round_ in history.rounds.values() if round_.ending is not None][-5:]
     number = latest.number if latest else 0
     return {
         "contract": history.addresses.rounds,
         "chain_id": history.addresses.chain_id,
         "head": to_hex(head.hash),
         "head_number": head.number,
+        "founding": federation.follower.consent.founding,
         "admin": history.admin,
         "predecessor": history.predecessor or None,
         "round": number,
@@ -94,6 +95,8 @@ def status_of(federation: Federation) -> dict[str, Any]:
 def show_status(status: dict[str, Any]) -> None:
     facts = {
         "Federation": f"{status['contract']} on chain {status['chain_id']}",
+        "Founding": status["founding"],
+        "Admin": status["admin"],
         "Head": f"{status['head']} (block {status['head_number']})",
         "Round": _moment(status),
         "Model": f"{status['model_hash']} (round {status['model_round']})",

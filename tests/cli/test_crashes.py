@@ -94,7 +94,7 @@ def kill_and_check(tmp_path, plan):
         assert not any(round_.invalid or round_.missed for round_ in history.rounds.values())
         # Whatever a site has put on IPFS is pinned there, whether or not it reached the chain.
         size = Envelopes(history, history.latest).update_bytes
-        blobs = (ipfs._client.cat(cid) for cid in ipfs.pinned())
+        blobs = (ipfs._client.cat(cid) for cid in ipfs.pinned() if cid.startswith("bafk"))
         headers = Counter(
             data[:48] for data in blobs if len(data) == size and data.startswith(b"tocsin update")
         )

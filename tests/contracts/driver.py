@@ -100,8 +100,9 @@ class Driver:
         return list(rounds.decode_result(function, data).values())
 
     def approve(self, proposal, keyholders=(0, 1)):
+        found = self.history.proposals.get(proposal)
         for keyholder in keyholders:
-            self.call(keyholder, "Members", "approve", proposal)
+            self.call(keyholder, "Members", "approve", proposal, found.digest if found else HASH)
 
     def wait(self, seconds):
         self.admin.chain.request("evm_increaseTime", seconds)

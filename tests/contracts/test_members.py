@@ -43,7 +43,9 @@ def test_a_change_needs_the_admin_and_then_a_majority_of_distinct_keyholders(d):
     with refused("NotKeyholder"):
         d.approve(proposal, [4])
     with refused("NotMember"):
-        d.admin.call("Members", "approve", proposal)
+        d.approve(proposal, [d.admin.sender.account])
+    with refused("OtherProposal"):
+        d.call(2, "Members", "approve", proposal, HASH)
     d.approve(proposal, [2])
     with refused("AlreadyApproved"):
         d.approve(proposal, [2])

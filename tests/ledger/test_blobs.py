@@ -64,3 +64,12 @@ def test_a_proxy_in_the_environment_sees_no_local_call(devnet, monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     assert Ipfs(devnet.ipfs_api).peer_id()
     assert Chain(devnet.rpc_url).id == devnet.chain_id
+
+
+def test_a_download_that_is_cut_short_blames_nobody(ipfs):
+    data = random.Random(2).randbytes(BLOCK_BYTES + 10)
+    blob = ipfs.put(data)
+    ipfs.unpin(blob.cid)
+    ipfs._client._client.request("/block/rm", (raw_cid(sha256(data[BLOCK_BYTES:])),), decoder="json")
+    with pytest.raises(Unreachable):
+        ipfs.get(blob, len(data))

@@ -176,6 +176,11 @@ def test_a_site_refuses_a_model_that_lying_scorers_agreed_on(lab):
     honest.do("cast_ballot")
     with pytest.raises(LedgerError, match="agreed on a model that its sums do not give"):
         honest.do("adopt_model")
+    # Nor does it take the liars' checkpoint, once it has restarted and the round is out of its memory.
+    honest.restart()
+    honest.federation.history.rounds.clear()
+    with pytest.raises(LedgerError, match="overrules"):
+        honest.owner("adopt_model").adopt_model()
     assert not honest.directory.model_file.exists()
 
 

@@ -11,7 +11,7 @@ from eth_utils.crypto import keccak
 
 from tocsin_ledger.accounts import signed_by
 from tocsin_ledger.audit.report import Broken
-from tocsin_ledger.records import Change, Proposal, Role
+from tocsin_ledger.records import PROPOSAL_TYPES, Change, Proposal, Role
 
 Args = dict[str, Any]
 Expected = Iterator[tuple[str, Args]]
@@ -21,13 +21,6 @@ MAX_NUMBERS = 256
 KEYHOLDERS = range(3, 8)
 ALERT_BURST = 20
 ALERT_SPACING = 30
-
-_DATA = {
-    Change.ADMIT: "(address,uint8,bytes,bytes32,bytes)",
-    Change.REMOVE: "uint8",
-    Change.HANDOVER: "address",
-    Change.NEW_KEY: "(bytes,uint256,bytes32,bytes)",
-}
 
 
 def is_majority(part: int, whole: int) -> bool:
@@ -72,7 +65,7 @@ class Membership:
             case "ChangeProposed":
                 yield from self._propose(args["proposal"], args["change"], args["data"])
             case "ChangeApproved":
-                yield from self._approve(args["proposal"], args["keyholder"])
+                yield from self._approve(args["proposal"], args["keyholder"], args["digest"])
             case "ChangeWithdrawn":
                 _require(self.proposals.pop(args["proposal"], None), "The proposal withdrawn was not open.")
             case "MemberLeft":
@@ -104,10 +97,11 @@ class Membership:
         else:
             yield from self._make(proposal, value)
 
-    def _approve(self, number: int, keyholder: int) -> Expected:
+    def _approve(self, number: int, keyholder: int, digest: bytes) -> Expected:
         _require(self.keyholders >> keyholder & 1, "It approved a change and holds no key share.", keyholder)
         _require(number in self.proposals, f"It approved proposal {number}, which was not open.", keyholder)
         proposal = self.proposals[number]
+        _require(digest == proposal.digest, f"It approved something else than proposal {number}.", keyholder)
         _require(not proposal.approvals >> keyholder & 1, f"It approved proposal {number} twice.", keyholder)
         proposal.approvals |= 1 << keyholder
         if is_majority(proposal.approvals, self.keyholders):
@@ -147,10 +141,10 @@ class Membership:
         return who | {"encryption_key": encryption_key}
 
     def _checked(self, proposal: Proposal) -> Any:
-        if proposal.change not in _DATA:
+        if proposal.change not in PROPOSAL_TYPES:
             return None
         try:
-            (value,) = abi.decode([_DATA[proposal.change]], proposal.data, strict=False)
+            (value,) = abi.decode([PROPOSAL_TYPES[proposal.change]], proposal.data, strict=False)
         except (DecodingError, OverflowError):
             raise Broken("membership", f"Proposal {proposal.number} is not well formed.") from None
         if proposal.change is Change.ADMIT:

@@ -238,13 +238,19 @@ def join(
             metavar="HOST", help="Where members reach this host's IPFS. Default: the address it calls from."
         ),
     ] = None,
+    admin: Annotated[
+        str | None, typer.Option(metavar="ACCOUNT", help="Refuse an invitation that this admin did not sign.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Take the chain, contract, swarm key and peers from an invitation."""
     from tocsin_cli import invitation as invitations
 
     member = open_directory(directory)
-    federation = invitations.join(member, invitations.Invitation.read(invitation), address)
+    received = invitations.Invitation.read(invitation)
+    if admin and admin.lower() != received.admin.lower():
+        raise CliError(f"The invitation is from {received.admin}, not from {admin}.")
+    federation = invitations.join(member, received, address)
     history, own_ipfs = federation.history, member.settings.ipfs.address
     admitted = bool((me := history.member_of(member.account.address)) and me.present)
     process = "aggregator" if member.settings.role == "aggregator" else "node"
@@ -256,7 +262,8 @@ def join(
             "admitted": admitted,
             "address": own_ipfs,
         },
-        f"Joined the federation at {history.addresses.rounds}. Check with its admin that theirs is {history.admin}.",
+        f"Joined the federation at {history.addresses.rounds}, whose admin is {history.admin}.",
+        f"Before you run, check with another member that its founding is {member.settings.ledger.founding}.",
         *([] if admitted else ["The keyholders have not approved this member yet."]),
         *(
             [f"Members will reach this host's IPFS at {own_ipfs}, port {member.settings.ipfs.swarm_port}."]

@@ -75,14 +75,13 @@ def remove(name: NameArgument, directory: DirOption = None, as_json: JsonFlag = 
 @member.command()
 def approve(proposal: ProposalArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
     """As a keyholder, approve a proposal."""
-    from tocsin_ledger.governance import describe
+    from tocsin_ledger import governance
 
-    federation = open_directory(directory).federation()
-    if (found := federation.history.proposals.get(proposal)) is None:
-        raise CliError(f"Proposal {proposal} is not open; `tocsin status` lists those that are.")
-    change = describe(federation.history, found)
-    federation.call("Members", "approve", proposal)
-    federation.poll()
+    keyholder = open_directory(directory)
+    federation = keyholder.federation()
+    found = federation.history.proposals.get(proposal)
+    change = found and governance.describe(federation.history, found)
+    governance.approve(federation, proposal, keyholder.encryption_key)
     made = proposal not in federation.history.proposals
     outcome = "That makes a majority." if made else "It needs more keyholders."
     report(as_json, {"proposal": proposal, "change": change, "made": made}, f"Approved: {change}. {outcome}")
@@ -192,7 +191,7 @@ def accept(
         raise CliError(f"{contract} is not a contract's address.")
     federation = Federation(admin.chain(), admin.ipfs(), contract, admin.account, keep=1)
     federation.call("Members", "acceptAdmin")
-    admin.change_settings(ledger={"chain_id": federation.chain.id, "contract": federation.addresses.rounds})
+    admin.belong_to(federation)
     report(as_json, {"admin": admin.account.address}, f"{admin.account.address} is now the admin.")
 
 

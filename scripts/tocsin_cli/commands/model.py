@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tocsin_cli.commands.audit import FromOption
 from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
 from tocsin_cli.output import JsonFlag, report
@@ -26,13 +27,16 @@ def pull(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write here, and leave the site's own alone.")
     ] = None,
+    earlier: FromOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Fetch a model, checked against the hash on the ledger."""
     import tempfile
 
     from tocsin_aggregator.line import ModelLine
+    from tocsin_cli.auditing.archives import earlier_bundles
     from tocsin_detector.model_file import save_model
+    from tocsin_ledger.bundle import WithBundles
     from tocsin_node.models import pin_of, provenance_of, spec_of
 
     member = open_directory(directory)
@@ -43,8 +47,12 @@ def pull(
         if number not in history.rounds or history.rounds[number].ending is None:
             raise CliError(f"Round {number} has not ended.")
         record = history.rounds[number].model or history.rounds[number].parent
-    with tempfile.TemporaryDirectory() as scratch:
-        weights = ModelLine(federation, Path(scratch, "weights.bin")).weights(record)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        earlier_bundles(member, earlier or (), needed=False) as bundles,
+    ):
+        line = ModelLine(federation, Path(scratch, "weights.bin"), WithBundles(federation.ipfs, bundles))
+        weights = line.weights(record)
     path, pinned = out or member.model_file, out is None and number is not None
     if pinned:
         pin_of(path).write_text(f"{number}\n")

@@ -42,11 +42,13 @@ def run_demo(
         results = _play(scenario, stage, directory, console)
         finish(results)
         if keep_running:
-            console.print(
-                f"\nStill running: try `tocsin status --dir {admin.path}`. Ctrl-C stops everything."
-            )
-            while True:
-                stage.wait()
+            from tocsin_cli.explorer.server import serving
+
+            with serving(admin) as url:
+                console.print(f"\nExplore the ledger at {url}, or try `tocsin status --dir {admin.path}`.")
+                console.print("Ctrl-C stops everything.")
+                while True:
+                    stage.wait()
     return bool(results["audit_ok"])
 
 

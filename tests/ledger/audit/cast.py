@@ -114,7 +114,9 @@ class Cast:
     def approve(self, proposal):
         key = self.history.key
         for site in sites_of(key.keyholders)[: key.threshold]:
-            self.call(site, "Members", "approve", proposal)
+            self.call(
+                site, "Members", "approve", proposal, self.federation.history.proposals[proposal].digest
+            )
         self.federation.poll()
 
     def advance(self):

@@ -129,7 +129,7 @@ def test_a_member_that_left_reads_nothing_new_and_one_that_joined_nothing_old(
     request = JoinRequest.read(late.join_request)
     proposal = governance.propose_admission(admin.federation(), request)
     for site in (a, b):
-        site.federation().call("Members", "approve", proposal)
+        governance.approve(site.federation(), proposal, site.encryption_key)
     invitation.join(late, invitation.invite(admin, request))
     late.change_settings(ipfs={"api": admin.settings.ipfs.api})
     d.federation().call("Members", "leave")
