@@ -30,8 +30,8 @@ def test_a_block_that_outlives_its_controller_is_shown_and_not_called_lifted(sit
     assert (result.code, "stays in the switches" in result.out) == (1, True)
 
 
-def test_bad_input_gets_one_sentence(site, refuse):
-    refuse("--hours", "blocks", "lift", SCANNER, "--hours", "nan")
+def test_bad_input_gets_one_sentence(site, run, refuse):
+    assert run("blocks", "lift", SCANNER, "--hours", "nan").code == 2
     refuse("either", "watchlist", "--json", "--format", "stix")
     refuse("no federation yet", "watchlist")
     site.state.mkdir(exist_ok=True)

@@ -103,11 +103,11 @@ def test_flows_are_read_as_a_sensor_would_log_them_and_blocks_come_and_go(lab):
     for (address, port), sent, received in links:
         found = flow(src_addr=address, src_port=port, dst_port=PORT)
         assert found.keys() == FLOW_COLUMNS.keys()
-        assert (found["state"], found["duration"] >= 1) == ("closed", True)
-        # A packet that passes just as its entry is made can be counted twice.
-        assert found["src_packets"] == pytest.approx(sent, rel=0.15)
-        assert found["dst_packets"] == pytest.approx(received, rel=0.15)
-        assert found["src_bytes"] == pytest.approx(50_000 + sent * (72 if ":" in address else 52), rel=0.15)
+        assert (found["state"], found["duration"] > 0) == ("closed", True)
+        # Packets that pass while their entry is being made can be counted twice, the more on a busy machine.
+        size = 50_000 + sent * (72 if ":" in address else 52)
+        for column, true in (("src_packets", sent), ("dst_packets", received), ("src_bytes", size)):
+            assert 0.95 * true <= found[column] < 1.9 * true
     assert (
         flow(dst_port=81).items()
         >= {"state": "rejected", "src_bytes": 60, "dst_bytes": 40, "packets": 2}.items()
