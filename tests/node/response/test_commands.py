@@ -8,8 +8,6 @@ from tocsin_cli.directory import Directory
 from tocsin_node.response.policy import Block, Plan
 from tocsin_node.response.records import Records
 
-# ruff: noqa: F811 (a fixture is used by its name)
-
 
 @pytest.fixture
 def site(tmp_path):
