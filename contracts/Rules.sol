@@ -3,19 +3,19 @@ pragma solidity 0.8.30;
 
 import {Cohorts} from "./rules/Cohorts.sol";
 import {Gate} from "./rules/Gate.sol";
-import {Scores} from "./rules/Scores.sol";
+import {Panels} from "./rules/Panels.sol";
 import {Trust} from "./rules/Trust.sol";
 import {Outcome, Report, Standing} from "./rules/Types.sol";
 
 /// @title Cohorts, gate and trust
 /// @notice Holds no state. `tocsin_ledger.rules` is the same in Python, and docs/gate.md gives the reasons.
 /// @dev The caller sees to it that cohorts are disjoint, that every site has a standing, and that reports and
-/// ballots have the right length. Within that, no input makes a call revert.
+/// ballots have the right length and number at most 15. Within that, no input makes a call revert.
 contract Rules {
     /// @notice A report's bytes for each cohort of the round, opened or not.
-    uint256 public constant SCORE_BYTES = Scores.SCORE_BYTES;
+    uint256 public constant SCORE_BYTES = Panels.SCORE_BYTES;
     /// @notice The number of candidates in the commit phase.
-    uint256 public constant STEPS = Scores.STEPS;
+    uint256 public constant STEPS = Gate.STEPS;
     /// @notice A whole ballot's bytes.
     uint256 public constant BALLOT_BYTES = STEPS * SCORE_BYTES;
 
@@ -31,9 +31,9 @@ contract Rules {
         uint256 members,
         Standing[] memory standings,
         uint256[] calldata cohorts
-    ) external pure returns (Standing[] memory, uint256[] memory, uint256) {
-        (uint256[] memory dealt, uint256 scorers) = Cohorts.deal(round, cohortSize, members, standings, cohorts);
-        return (standings, dealt, scorers);
+    ) external pure returns (Standing[] memory updated, uint256[] memory dealt, uint256 scorers) {
+        (dealt, scorers) = Cohorts.deal(round, cohortSize, members, standings, cohorts);
+        updated = standings;
     }
 
     /// @notice Each cohort's verdict, and its weight in the mean.
@@ -54,9 +54,9 @@ contract Rules {
     function settle(uint32 round, uint8 cohortSize, Standing[] memory standings, Outcome calldata outcome)
         external
         pure
-        returns (Standing[] memory, uint256[] memory)
+        returns (Standing[] memory updated, uint256[] memory kept)
     {
-        uint256[] memory kept = Trust.settle(round, cohortSize, standings, outcome);
-        return (standings, kept);
+        kept = Trust.settle(round, cohortSize, standings, outcome);
+        updated = standings;
     }
 }

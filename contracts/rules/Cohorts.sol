@@ -3,13 +3,15 @@ pragma solidity 0.8.30;
 
 import {Sites} from "./Sites.sol";
 import {Trust} from "./Trust.sol";
-import {Standing} from "./Types.sol";
+import {REGROUP, Standing} from "./Types.sol";
 
-/// @notice Who trains with whom, and who scores. Cohorts stay together until some site is left without one.
+/// @notice Who trains with whom, and who scores. Only suspicion breaks up other cohorts: sites that are
+/// merely left over stay together, and change at most one roster.
 library Cohorts {
     using Sites for uint256;
 
     uint256 private constant MAX_SCORERS = 15;
+    uint256 private constant SUSPECT_BELOW = 6_000;
     uint256 private constant SITE_MASK = 0xff;
 
     /// @dev Changes `standings` in place.
@@ -19,26 +21,34 @@ library Cohorts {
         returns (uint256[] memory cohorts, uint256 scorers)
     {
         if (members.count() < size) return (cohorts, 0);
+        _restLeavers(round, members, standings, last);
         uint256 active = _callUp(round, size, members, standings);
         cohorts = new uint256[](active.count());
         uint256 length = 0;
         uint256 pool = active;
         for (uint256 i = 0; i < last.length; ++i) {
-            if (last[i] & active != last[i]) continue;
-            cohorts[length] = last[i];
+            if (!(last[i] & active).atLeast(size)) continue;
+            cohorts[length] = last[i] & active;
             ++length;
             pool &= ~last[i];
         }
-        if (pool != 0) {
-            (pool, length) = _borrow(pool, size, standings, cohorts, length);
-            uint256[] memory dealt = _spread(pool, size, standings);
-            for (uint256 i = 0; i < dealt.length; ++i) {
-                cohorts[length + i] = dealt[i];
-                _introduce(dealt[i], active, standings);
-            }
-            length += dealt.length;
+        (pool, length) = _borrow(pool, size, standings, cohorts, length);
+        uint256[] memory dealt = _spread(pool, size, standings);
+        for (uint256 i = 0; i < dealt.length; ++i) {
+            cohorts[length + i] = dealt[i];
+            _introduce(dealt[i], active, standings);
         }
-        return (Sites.first(cohorts, length), _scorers(round, active));
+        return (Sites.first(cohorts, length + dealt.length), _scorers(round, active));
+    }
+
+    function _restLeavers(uint32 round, uint256 members, Standing[] memory standings, uint256[] calldata last)
+        private
+        pure
+    {
+        uint256 dealt = 0;
+        for (uint256 i = 0; i < last.length; ++i) dealt |= last[i];
+        uint256[] memory leavers = (dealt & ~members).list();
+        for (uint256 i = 0; i < leavers.length; ++i) Trust.rest(standings[leavers[i]], round);
     }
 
     /// @dev The members whose time out is over, and if those make no cohort, the ones due back soonest.
@@ -68,27 +78,36 @@ library Cohorts {
         }
     }
 
-    /// @dev Moves the most trusted of `kept` into the pool until its sites can each have a cohort to themselves.
+    /// @dev Moves cohorts from `kept` into the pool. After suspicion: the most trusted, until there is room for new
+    /// rosters and for each suspect to have a cohort to itself. Otherwise the smallest, if the pool makes no cohort.
     function _borrow(uint256 pool, uint256 size, Standing[] memory standings, uint256[] memory kept, uint256 length)
         private
         pure
         returns (uint256, uint256)
     {
-        uint256 pooled = pool.count();
-        uint256 wanted = (pooled > size ? pooled : size) * size;
-        uint256[] memory trusts = new uint256[](length);
-        for (uint256 i = 0; i < length; ++i) trusts[i] = kept[i].leastTrust(standings);
-        while (length > 0 && pooled < wanted) {
+        if (pool == 0) return (pool, length);
+        (bool regroup, uint256 suspects) = _suspicion(pool, standings);
+        uint256 wanted = regroup ? (suspects > size ? suspects : size) * size : size;
+        uint256[] memory merits = new uint256[](length);
+        for (uint256 i = 0; i < length; ++i) merits[i] = regroup ? kept[i].leastTrust(standings) : ~kept[i].count();
+        for (uint256 pooled = pool.count(); length > 0 && pooled < wanted; --length) {
             uint256 donor = 0;
             for (uint256 i = 1; i < length; ++i) {
-                if (trusts[i] > trusts[donor]) donor = i;
+                if (merits[i] > merits[donor]) donor = i;
             }
             pool |= kept[donor];
             pooled += kept[donor].count();
-            --length;
-            for (uint256 i = donor; i < length; ++i) (kept[i], trusts[i]) = (kept[i + 1], trusts[i + 1]);
+            for (uint256 i = donor + 1; i < length; ++i) (kept[i - 1], merits[i - 1]) = (kept[i], merits[i]);
         }
         return (pool, length);
+    }
+
+    function _suspicion(uint256 pool, Standing[] memory standings) private pure returns (bool regroup, uint256 suspects) {
+        uint256[] memory sites = pool.list();
+        for (uint256 i = 0; i < sites.length; ++i) {
+            if (standings[sites[i]].marks & REGROUP != 0) regroup = true;
+            if (standings[sites[i]].trust < SUSPECT_BELOW) ++suspects;
+        }
     }
 
     /// @dev Each of the least trusted starts a cohort, then they take turns to pick the most trusted stranger.
@@ -131,6 +150,7 @@ library Cohorts {
             // A site that has met nearly everyone forgets all but its new partners, or nobody would be a stranger.
             if (!(active & ~partners).atLeast(sites.length - 1)) partners = cohort;
             standings[sites[i]].partners = partners & ~(1 << sites[i]);
+            standings[sites[i]].marks &= ~REGROUP;
         }
     }
 

@@ -1,14 +1,20 @@
 // SPDX-License-Identifier: MIT
 pragma solidity 0.8.30;
 
-import {Scores} from "./Scores.sol";
+import {Panel, Panels, Tally} from "./Panels.sol";
 import {Sites} from "./Sites.sol";
 import {ACCEPTED, HARMFUL, NO_GAIN, Report, Standing} from "./Types.sol";
 
 /// @notice Which cohorts' sums count, and which candidate, if any, becomes the model.
+/// @dev Harm is read from medians, so that blame needs a majority. Gain is read from the mean, so that one
+/// site's problem counts, or else from the median, so that a minority cannot block what plainly helps the rest.
 library Gate {
-    int256 private constant HARM_LEVEL = 6;
-    uint256 private constant TRIM_PERCENT = 20;
+    uint256 internal constant STEPS = 4;
+    int256 internal constant HARM_LIMIT = 100;
+    int256 private constant HARM_LOSS = 540;
+    int256 private constant HARM_MARGIN = 1_500;
+    int256 private constant PLAIN_GAIN = 36;
+    int256 private constant MOST_GAIN = 564;
 
     function judge(Standing[] memory standings, uint256[] calldata cohorts, uint256 opened, Report[] calldata reports)
         internal
@@ -17,53 +23,40 @@ library Gate {
     {
         verdicts = new uint8[](cohorts.length);
         weights = new uint16[](cohorts.length);
-        for (uint256 i = 0; i < cohorts.length; ++i) {
-            if (!Sites.has(opened, i)) continue;
-            (int256 change, bool harmed) = _tally(standings, reports, i);
-            if (harmed) {
-                verdicts[i] = HARMFUL;
-            } else if (change < 0) {
-                verdicts[i] = ACCEPTED;
-                uint256 least = Sites.leastTrust(cohorts[i], standings);
-                weights[i] = uint16(least == 0 ? 1 : least);
-            } else {
-                verdicts[i] = NO_GAIN;
-            }
+        uint256[] memory items = Sites.list(opened & ~(type(uint256).max << cohorts.length));
+        Panel memory panel = Panels.convene(standings, reports, items);
+        for (uint256 i = 0; i < items.length; ++i) {
+            uint256 item = items[i];
+            Tally memory tally = Panels.tally(panel, item);
+            verdicts[item] = harm(tally) >= HARM_LIMIT ? HARMFUL : (_gains(tally) ? ACCEPTED : NO_GAIN);
+            if (verdicts[item] == ACCEPTED) weights[item] = _weight(tally, Sites.leastTrust(cohorts[item], standings));
         }
     }
 
     function choose(Standing[] memory standings, Report[] calldata ballots) internal pure returns (uint8 step) {
-        int256 best = 0;
-        for (uint8 i = 0; i < Scores.STEPS; ++i) {
-            (int256 change, ) = _tally(standings, ballots, i);
-            if (change < best) (step, best) = (i + 1, change);
+        Panel memory panel = Panels.convene(standings, ballots, Sites.list((1 << STEPS) - 1));
+        int256 best = type(int256).max;
+        for (uint8 i = 0; i < STEPS; ++i) {
+            Tally memory tally = Panels.tally(panel, i);
+            if (_gains(tally) && tally.mean < best) (step, best) = (i + 1, tally.mean);
         }
     }
 
-    function _tally(Standing[] memory standings, Report[] calldata reports, uint256 index)
-        private
-        pure
-        returns (int256 change, bool harmed)
-    {
-        uint256[] memory keys = new uint256[](reports.length);
-        uint256 all = 0;
-        uint256 hurt = 0;
-        for (uint256 i = 0; i < keys.length; ++i) {
-            int256 level = Scores.total(reports[i].scores, index);
-            uint256 voice = standings[reports[i].site].trust;
-            keys[i] = (uint256(level + Scores.MAX_LEVEL) << 16) | voice;
-            all += voice;
-            if (level >= HARM_LEVEL) hurt += voice;
-        }
-        Sites.sort(keys);
-        uint256 low = (all * TRIM_PERCENT) / 100;
-        uint256 passed = 0;
-        for (uint256 i = 0; i < keys.length; ++i) {
-            uint256 start = passed > low ? passed : low;
-            passed += keys[i] & 0xffff;
-            uint256 end = passed < all - low ? passed : all - low;
-            if (end > start) change += (int256(keys[i] >> 16) - Scores.MAX_LEVEL) * int256(end - start);
-        }
-        harmed = 2 * hurt > all;
+    /// @dev HARM_LIMIT at either limit. A flag counts as ten times that.
+    function harm(Tally memory tally) internal pure returns (int256) {
+        if (tally.flagged) return 10 * HARM_LIMIT;
+        int256 loss = (tally.median * HARM_LIMIT) / HARM_LOSS;
+        int256 margin = (tally.margin * HARM_LIMIT) / HARM_MARGIN;
+        return loss > margin ? loss : margin;
+    }
+
+    function _gains(Tally memory tally) private pure returns (bool) {
+        return tally.mean < 0 || tally.median < -PLAIN_GAIN;
+    }
+
+    function _weight(Tally memory tally, uint256 trust) private pure returns (uint16) {
+        int256 gain = tally.mean > 0 ? int256(0) : -tally.mean;
+        uint256 weight = (trust * uint256(PLAIN_GAIN + (gain < MOST_GAIN ? gain : MOST_GAIN))) / 100;
+        return uint16(weight == 0 ? 1 : weight);
     }
 }

@@ -8,12 +8,16 @@ uint8 constant ACCEPTED = 1;
 uint8 constant NO_GAIN = 2;
 uint8 constant HARMFUL = 3;
 
+uint8 constant ABSENCES = 0x3f;
+uint8 constant MISSED = 0x40; // it sent nothing in the last round in which it was due
+uint8 constant REGROUP = 0x80; // its cohort was broken up on suspicion, so it needs new partners
+
 /// @notice All that the rules remember about a site.
 struct Standing {
     uint16 trust; // the chance that the site is honest, out of TRUST_SCALE
     bool excluded;
     uint8 strikes; // how often it has been excluded
-    uint8 misses; // rounds in a row in which it was due and sent nothing
+    uint8 marks; // MISSED and REGROUP, and in ABSENCES how often it has lately left or been rested
     uint32 back; // the first round in which it may be dealt again, after exclusion or absence
     uint256 partners; // bitmap of the sites that it has lately shared a cohort with
 }

@@ -52,15 +52,19 @@ class TrainingSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     steps: int = Field(default=20, ge=1, le=100_000)
-    batch_size: int = Field(default=128, ge=1, le=8192)
+    batch_size: int = Field(default=64, ge=1, le=8192)
     learning_rate: float = Field(default=0.035, gt=0, le=1)
-    epsilon: float = Field(default=0.015, gt=0, le=1)
+    epsilon: float = Field(default=0.01, gt=0, le=1)
     """Adam's floor under the gradient's size. A high one keeps a site with little to learn quiet."""
-    balance: float = Field(default=0.5, ge=0, le=1)
+    balance: float = Field(default=0.7, ge=0, le=1)
     """How a batch is drawn: 0 in proportion to the site's families, 1 the same number of each."""
     prior_adjustment: float | None = Field(default=None, ge=0, le=2)
     """How far the loss discounts the site's own class mix, so that it is not taught to everyone.
 
-    By default 0.25 with two classes, where more raises false alarms, and 1 with several, where less
+    By default 0.4 with two classes, where more raises false alarms, and 1 with several, where less
     loses the rare ones.
     """
+    settled: float = Field(default=0.98, gt=0.5, le=1)
+    """A flow whose class already has this probability teaches nothing, so a content site stays quiet."""
+    anchor: float = Field(default=0.3, ge=0, le=100)
+    """How firmly training keeps the model's answers on random inputs, and so on other sites' traffic."""

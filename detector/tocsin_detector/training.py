@@ -6,12 +6,15 @@ from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy
 
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.network import network_with, seeded
+from tocsin_detector.features import feature_names
+from tocsin_detector.network import network_with, probabilities, seeded
 from tocsin_detector.samples import Samples
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.weights import Floats, on_grid
 
 _RAREST_PRIOR = 0.01
+_PROBES, _PROBES_PER_STEP = 512, 32
+_PROBE_DENSITY = 0.6
 
 
 def train(
@@ -19,11 +22,14 @@ def train(
 ) -> Floats:
     if not len(samples):
         raise DetectorError("There are no labelled flows to train on.")
-    batches = _draw_batches(samples, settings, seed)
+    random = np.random.default_rng(seed)
+    batches = _draw_batches(samples, settings, random)
+    probes = _probes(spec, random)
+    answers = torch.from_numpy(probabilities(spec, weights, probes))
     mix = np.bincount(samples.targets[batches].ravel(), minlength=len(spec.classes)) / batches.size
     adjustment = settings.prior_adjustment
     if adjustment is None:
-        adjustment = 0.25 if len(spec.classes) == 2 else 1.0
+        adjustment = 0.4 if len(spec.classes) == 2 else 1.0
     offsets = torch.from_numpy(adjustment * np.log(mix + _RAREST_PRIOR)).float()
 
     network = network_with(spec, weights)
@@ -31,10 +37,18 @@ def train(
     with seeded(seed):
         network.module.train()
         try:
-            for batch in batches:
+            for step, batch in enumerate(batches):
+                start = step * _PROBES_PER_STEP % _PROBES
+                held = slice(start, start + _PROBES_PER_STEP)
                 network.gradient.zero_()
-                logits = network.module(torch.from_numpy(samples.inputs[batch]))
-                loss = cross_entropy(logits + offsets, torch.from_numpy(samples.targets[batch]))
+                logits = network.module(
+                    torch.from_numpy(np.concatenate([samples.inputs[batch], probes[held]]))
+                )
+                own, probed = logits.split([len(batch), _PROBES_PER_STEP])
+                targets = torch.from_numpy(samples.targets[batch])
+                unsettled = own.detach().softmax(dim=1).gather(1, targets[:, None])[:, 0] <= settings.settled
+                loss = (cross_entropy(own + offsets, targets, reduction="none") * unsettled).mean()
+                loss = loss + settings.anchor * cross_entropy(probed, answers[held])
                 loss.backward()  # type: ignore[no-untyped-call]
                 adam.step(network.gradient.numpy())
         finally:
@@ -44,8 +58,21 @@ def train(
     return on_grid(adam.weights)
 
 
-def _draw_batches(samples: Samples, settings: TrainingSettings, seed: int) -> NDArray[np.int64]:
-    random = np.random.default_rng(seed)
+def _probes(spec: ModelSpec, random: np.random.Generator) -> Floats:
+    """Windows of one random flow repeated: one word of each aspect, and numbers that are often zero."""
+    names = feature_names(spec)
+    values = random.random((_PROBES, len(names)), np.float32)
+    flows = values * (random.random(values.shape, np.float32) < _PROBE_DENSITY)
+    aspects = np.array([name.partition("=")[0] if "=" in name else "" for name in names])
+    for aspect in set(aspects) - {""}:
+        words = values[:, aspects == aspect]
+        flows[:, aspects == aspect] = words == words.max(axis=1, keepdims=True)
+    return np.repeat(flows[:, None], spec.window, axis=1)
+
+
+def _draw_batches(
+    samples: Samples, settings: TrainingSettings, random: np.random.Generator
+) -> NDArray[np.int64]:
     strata = samples.strata
     shares = np.array([len(rows) for rows in strata]) ** (1.0 - settings.balance)
     counts = random.multinomial(settings.steps * settings.batch_size, shares / shares.sum())

@@ -23,8 +23,12 @@ class Charter(BaseModel):
     weight_count: int = Field(ge=1, le=MAX_WEIGHTS)
     cohort_size: Literal[1, 3, 4] = 3
     """The smallest cohort: 3 gives cohorts of 3 to 5 sites, 4 of 4 to 7, and 1 opens every update alone."""
-    clip: float = Field(default=0.125, gt=0, le=4)
-    """The most that a site can move one weight in a round."""
+    reach: float = Field(default=0.02, gt=0, le=1)
+    """The longest update, before noise, as the root mean square of its changes to the weights."""
+    noise: float = Field(default=4.0, ge=0, le=16)
+    """The noise that hides a site's update among the opened sums, in lengths of that update."""
+    clip: float = Field(default=0.35, gt=0, le=4)
+    """The most that a site can move one weight in a round, noise included."""
     slot_bits: int = Field(default=7, ge=6, le=16)
     """Bits for one weight in a plaintext, the room for a cohort's sum included."""
     privacy: Privacy | None = None

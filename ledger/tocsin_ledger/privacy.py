@@ -15,8 +15,6 @@ class Privacy(BaseModel):
     delta: float = Field(default=1e-5, ge=1e-12, le=0.01)
     rounds: int = Field(ge=1, le=100_000)
     """The budget is spread over this many rounds, and then training stops."""
-    norm: float = Field(default=1.0, gt=0, le=1000)
-    """The longest update, before noise."""
 
     @property
     def noise_multiplier(self) -> float:

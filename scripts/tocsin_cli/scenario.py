@@ -73,7 +73,7 @@ def build_scenario(options: ScenarioOptions) -> Scenario:
             logs = write_site_logs(Path(folder), options.sites or DEFAULT_SITES, options.seed)
             spec, named = _read(logs, options)
     weights = initial_weights(spec, options.seed)
-    charter = _charter(options, spec, len(weights))
+    charter = charter_for(options, spec, len(weights))
 
     kind = options.split or (SplitKind.IID if len(options.data) == 1 else SplitKind.FILE)
     if kind != SplitKind.FILE:
@@ -132,7 +132,7 @@ def _samples(spec: ModelSpec, path: Path) -> Samples:
     return samples
 
 
-def _charter(options: ScenarioOptions, spec: ModelSpec, weight_count: int) -> Charter:
+def charter_for(options: ScenarioOptions, spec: ModelSpec, weight_count: int) -> Charter:
     privacy = None if options.epsilon is None else {"epsilon": options.epsilon, "rounds": options.rounds}
     try:
         return Charter.model_validate(
@@ -142,6 +142,8 @@ def _charter(options: ScenarioOptions, spec: ModelSpec, weight_count: int) -> Ch
                 "weight_count": weight_count,
                 "cohort_size": options.cohort_size,
                 "privacy": privacy,
+                # Where every update is opened alone, there is no sum to hide in.
+                **({"noise": 0} if options.cohort_size == 1 else {}),
             }
         )
     except ValidationError as error:

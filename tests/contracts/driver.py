@@ -27,7 +27,7 @@ HASH = sha256(b"a blob")
 CID = raw_cid(HASH)
 SUMS = sha256(b"the sums")
 CANDIDATES = [sha256(bytes([step])) for step in range(STEPS)]
-BETTER, SAME, WORSE = Score(-10, -10), Score(0, 0), Score(16, 16)
+BETTER, SAME, WORSE = Score(-10, -10), Score(0, 0), Score(30, 30)
 
 
 def request_of(account, name, role="site"):

@@ -1,16 +1,18 @@
 """Who trains with whom, and who scores.
 
-Cohorts stay together, since every new roster tells members more about single sites. Only sites left without
-a cohort cause a new deal, which breaks up as few others as it takes to keep those sites apart.
+Cohorts stay together, since every new roster tells members more about single sites. Only suspicion breaks up
+other cohorts. Sites that are merely left over, because a partner went or they are new, stay together and change
+at most one roster.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tocsin_ledger.rules.trust import PROBATION_TRUST
-from tocsin_ledger.rules.types import Standing, bitmap_of, sites_of
+from tocsin_ledger.rules.trust import PROBATION_TRUST, rested
+from tocsin_ledger.rules.types import REGROUP, Standing, bitmap_of, sites_of
 
 MAX_SCORERS = 15
+SUSPECT_BELOW = 6_000
 RECENT_ROUNDS = 16  # how far back a site looks for rosters that would isolate it
 
 
@@ -26,20 +28,24 @@ def deal(
     after = list(standings)
     if members.bit_count() < cohort_size:
         return after, [], 0
+    for site in sites_of(sum(cohorts) & ~members):
+        after[site] = rested(after[site], round)
     active = _call_up(round, cohort_size, members, after)
-    kept = [cohort for cohort in cohorts if cohort & active == cohort]
-    pool = active
-    for cohort in kept:
-        pool &= ~cohort
-    if pool:
-        wanted = max(cohort_size, pool.bit_count()) * cohort_size
-        while kept and pool.bit_count() < wanted:
+    kept = [cohort & active for cohort in cohorts if (cohort & active).bit_count() >= cohort_size]
+    pool = active & ~sum(kept)
+    if any(after[site].marks & REGROUP for site in sites_of(pool)):
+        suspects = sum(after[site].trust < SUSPECT_BELOW for site in sites_of(pool))
+        while kept and pool.bit_count() < max(cohort_size, suspects) * cohort_size:
             donor = max(kept, key=lambda cohort: min(after[site].trust for site in sites_of(cohort)))
             kept.remove(donor)
             pool |= donor
-        for cohort in _spread(pool, cohort_size, after):
-            kept.append(cohort)
-            _introduce(cohort, active, after)
+    elif 0 < pool.bit_count() < cohort_size:
+        host = min(kept, key=int.bit_count)
+        kept.remove(host)
+        pool |= host
+    for cohort in _spread(pool, cohort_size, after):
+        kept.append(cohort)
+        _introduce(cohort, active, after)
     return after, kept, _scorers(round, active)
 
 
@@ -78,7 +84,9 @@ def _introduce(cohort: int, active: int, standings: list[Standing]) -> None:
         # A site that has met nearly everyone forgets all but its new partners, or nobody would be a stranger.
         if (active & ~partners).bit_count() < cohort.bit_count() - 1:
             partners = cohort
-        standings[site] = replace(standings[site], partners=partners & ~(1 << site))
+        standings[site] = replace(
+            standings[site], partners=partners & ~(1 << site), marks=standings[site].marks & ~REGROUP
+        )
 
 
 def _scorers(round: int, active: int) -> int:

@@ -1,56 +1,66 @@
-"""The gate: which cohorts' sums count, and which candidate, if any, becomes the model."""
+"""The gate: which cohorts' sums count, and which candidate, if any, becomes the model.
+
+Harm is read from medians, so that blame needs a majority. Gain is read from the mean, so that one site's
+problem counts, or else from the median, so that a minority cannot block what plainly helps the rest.
+"""
 
 from collections.abc import Sequence
 
-from tocsin_ledger.rules.scores import STEPS, decode_ballot, decode_report
+from tocsin_ledger.rules.panel import Panel, Tally
+from tocsin_ledger.rules.scores import STEPS
 from tocsin_ledger.rules.types import Report, Standing, Verdict, sites_of
 
-HARM_LEVEL = 6
-TRIM_PERCENT = 20
+HARM_LOSS = 540  # loss added at the short step
+HARM_MARGIN = 1_500  # margin lost per step
+PLAIN_GAIN = 36
+MOST_GAIN = 564  # beyond this, a cohort's gain adds no more to its weight
+HARMFUL = 100  # `harm`, in percent of the limits
+
+
+def harm(tally: Tally) -> int:
+    """How harmful a cohort is: HARMFUL at either limit. A flag counts as ten times that."""
+    if tally.flagged:
+        return 10 * HARMFUL
+    return max(max(tally.median, 0) * HARMFUL // HARM_LOSS, max(tally.margin, 0) * HARMFUL // HARM_MARGIN)
+
+
+def gains(tally: Tally) -> bool:
+    return tally.mean < 0 or tally.median < -PLAIN_GAIN
+
+
+def verdict_of(tally: Tally) -> Verdict:
+    if harm(tally) >= HARMFUL:
+        return Verdict.HARMFUL
+    return Verdict.ACCEPTED if gains(tally) else Verdict.NO_GAIN
+
+
+def tally_cohorts(
+    standings: Sequence[Standing], count: int, opened: int, reports: Sequence[Report]
+) -> dict[int, Tally]:
+    items = [index for index in range(count) if opened >> index & 1]
+    panel = Panel(standings, reports, items)
+    return {index: panel.tally(index) for index in items}
 
 
 def judge(
     standings: Sequence[Standing], cohorts: Sequence[int], opened: int, reports: Sequence[Report]
 ) -> tuple[list[Verdict], list[int]]:
-    """Each cohort's verdict, and its weight in the mean."""
-    voices = [standings[report.site].trust for report in reports]
-    scores = [decode_report(report.scores) for report in reports]
-    verdicts, weights = [], []
-    for index, cohort in enumerate(cohorts):
-        verdict = (
-            _verdict([s[index].total for s in scores], voices) if opened >> index & 1 else Verdict.SKIPPED
-        )
-        verdicts.append(verdict)
-        least = min(standings[site].trust for site in sites_of(cohort))
-        weights.append(max(least, 1) if verdict == Verdict.ACCEPTED else 0)
+    """Each cohort's verdict, and its weight in the mean: its least trusted site's trust times its gain."""
+    verdicts, weights = [Verdict.SKIPPED] * len(cohorts), [0] * len(cohorts)
+    for index, tally in tally_cohorts(standings, len(cohorts), opened, reports).items():
+        verdicts[index] = verdict_of(tally)
+        if verdicts[index] == Verdict.ACCEPTED:
+            least = min(standings[site].trust for site in sites_of(cohorts[index]))
+            weights[index] = max(1, least * (PLAIN_GAIN + max(0, min(-tally.mean, MOST_GAIN))) // 100)
     return verdicts, weights
+
+
+def tally_candidates(standings: Sequence[Standing], ballots: Sequence[Report]) -> list[Tally]:
+    panel = Panel(standings, ballots, range(STEPS))
+    return [panel.tally(index) for index in range(STEPS)]
 
 
 def choose(standings: Sequence[Standing], ballots: Sequence[Report]) -> int:
     """The candidate that improves validation most, from 1, or 0 to keep the model."""
-    voices = [standings[ballot.site].trust for ballot in ballots]
-    scores = [decode_ballot(ballot.scores) for ballot in ballots]
-    step, best = 0, 0
-    for index in range(STEPS):
-        change = _trimmed_sum([s[index].total for s in scores], voices)
-        if change < best:
-            step, best = index + 1, change
-    return step
-
-
-def _verdict(levels: Sequence[int], voices: Sequence[int]) -> Verdict:
-    harmed = sum(voice for level, voice in zip(levels, voices, strict=True) if level >= HARM_LEVEL)
-    if 2 * harmed > sum(voices):
-        return Verdict.HARMFUL
-    return Verdict.ACCEPTED if _trimmed_sum(levels, voices) < 0 else Verdict.NO_GAIN
-
-
-def _trimmed_sum(levels: Sequence[int], voices: Sequence[int]) -> int:
-    """The weighted sum of the levels, less TRIM_PERCENT of the weight at each end."""
-    low = sum(voices) * TRIM_PERCENT // 100
-    high = sum(voices) - low
-    total = passed = 0
-    for level, voice in sorted(zip(levels, voices, strict=True)):
-        total += level * max(0, min(passed + voice, high) - max(passed, low))
-        passed += voice
-    return total
+    tallies = enumerate(tally_candidates(standings, ballots), 1)
+    return min(((tally.mean, step) for step, tally in tallies if gains(tally)), default=(0, 0))[1]

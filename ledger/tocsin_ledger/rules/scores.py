@@ -1,7 +1,7 @@
 """The bytes of reports and ballots.
 
-A score is two signed bytes: the change in benign loss and the change in attack loss, each as a level on a
-coarse logarithmic scale. Below zero is better. Every byte string of the right length means something.
+A score is four signed levels and a byte of marks. Below zero is better. Every byte string of the right length
+means something.
 """
 
 import math
@@ -9,59 +9,72 @@ import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-SCORE_BYTES = 2
-STEPS = 3
+_LAYOUT = struct.Struct("bbbbB")
+SCORE_BYTES = _LAYOUT.size
+STEPS = 4
 BALLOT_BYTES = STEPS * SCORE_BYTES
 
-MAX_LEVEL = 16
+MAX_LEVEL = 127
+UNITS_PER_NAT = 3_600  # a level l stands for l * |l| units: fine near zero, coarse far from it
 _ABSTAIN = -128
-_FLAG = 127
-_SMALLEST_CHANGE = 0.002
+_FLAGGED, _STUCK = 1, 2
 
 
 @dataclass(frozen=True)
 class Score:
-    benign: int | None  # None: the scorer has no such flows
+    """A level is None where the scorer has no such flows."""
+
+    benign: int | None  # the change in loss: at a short step along a cohort's mean, or at a candidate
     attack: int | None
-    flagged: bool = False  # the sum is out of range, or far larger than the others
+    flagged: bool = False  # the sum is out of range, or longer than honest updates can add up to
+    benign_margin: int | None = None  # the margin lost per step along it; ballots leave this and the rest out
+    attack_margin: int | None = None
+    stuck: bool = False  # the model is still poor here, and this cohort does little for it
 
     @property
-    def total(self) -> int:
-        return MAX_LEVEL if self.flagged else _clip((self.benign or 0) + (self.attack or 0))
+    def total(self) -> float:
+        """The change in loss, both kinds added."""
+        return change_of(self.benign or 0) + change_of(self.attack or 0)
 
 
 FLAGGED = Score(None, None, flagged=True)
 
 
 def level_of(change: float) -> int:
-    """Two levels for each doubling, so that one scale serves the first round and the thousandth."""
-    return _clip(round(math.copysign(2 * math.log2(1 + abs(change) / _SMALLEST_CHANGE), change)))
+    level = round(math.copysign(math.sqrt(abs(change) * UNITS_PER_NAT), change))
+    return max(-MAX_LEVEL, min(MAX_LEVEL, level))
+
+
+def change_of(level: float) -> float:
+    return level * abs(level) / UNITS_PER_NAT
 
 
 def encode_scores(scores: Iterable[Score]) -> bytes:
-    def byte(level: int | None) -> int:
-        return _ABSTAIN if level is None else _clip(level)
-
-    pairs = ((_FLAG, _FLAG) if s.flagged else (byte(s.benign), byte(s.attack)) for s in scores)
-    return b"".join(struct.pack("bb", *pair) for pair in pairs)
+    return b"".join(
+        _LAYOUT.pack(
+            *(
+                _ABSTAIN if level is None else level
+                for level in (s.benign, s.attack, s.benign_margin, s.attack_margin)
+            ),
+            s.flagged * _FLAGGED | s.stuck * _STUCK,
+        )
+        for s in scores
+    )
 
 
 def decode_report(data: bytes) -> list[Score]:
     """One score for each cohort."""
-
-    def level(byte: int) -> int | None:
-        return None if byte == _ABSTAIN else _clip(byte)
-
-    return [
-        FLAGGED if benign == _FLAG else Score(level(benign), level(attack))
-        for benign, attack in struct.iter_unpack("bb", data)
-    ]
+    scores = []
+    for *levels, marks in _LAYOUT.iter_unpack(data):
+        benign, attack, benign_margin, attack_margin = (
+            None if level == _ABSTAIN else level for level in levels
+        )
+        scores.append(
+            Score(benign, attack, bool(marks & _FLAGGED), benign_margin, attack_margin, bool(marks & _STUCK))
+        )
+    return scores
 
 
 def decode_ballot(data: bytes) -> list[Score]:
     """One score for each candidate, shortest step first."""
     return decode_report(data)
-
-
-def _clip(level: int) -> int:
-    return max(-MAX_LEVEL, min(MAX_LEVEL, level))

@@ -1,22 +1,41 @@
-"""Trust: the chance that a site is honest, revised by Bayes' rule after each verdict on its cohort."""
+"""Trust: the chance that a site is honest, revised by Bayes' rule after each round."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tocsin_ledger.rules.types import TRUST_SCALE, Outcome, Standing, Verdict, sites_of
+from tocsin_ledger.rules.gate import HARMFUL, harm
+from tocsin_ledger.rules.panel import Panel, Tally
+from tocsin_ledger.rules.types import (
+    ABSENCES,
+    MISSED,
+    REGROUP,
+    TRUST_SCALE,
+    Outcome,
+    Standing,
+    Verdict,
+    sites_of,
+)
 
-FIRST_TRUST = 7_000
-MAX_TRUST = 9_700  # short of certainty, so that a long good record buys only a round or two of harm
+FIRST_TRUST = 8_000
+MAX_TRUST = 9_500  # short of certainty, so that a long good record buys only a round or two of harm
 MIN_TRUST = 100
-EXCLUDE_BELOW = 1_000
-PROBATION_TRUST = 2_000
-EXCLUSION_ROUNDS = 16  # doubled by each further exclusion
-MISSES_ALLOWED = 2
+EXCLUDE_BELOW = 1_500
+PROBATION_TRUST = 4_000
+EXCLUSION_ROUNDS = 6  # four times as long after each further exclusion
+REST_ROUNDS = 2
 MAX_DOUBLINGS = 5
+FORGIVE_EVERY = 64  # rounds, one absence
 
-# The chance, in percent, of a harmful verdict on a cohort of honest sites, and on one with a poisoner.
-HARM_IF_CLEAN = 8
-HARM_IF_POISONED = 65
+# How many times likelier each finding is with a poisoner in the cohort than without, or the reverse.
+GRAVE_ODDS = 40
+HARM_ODDS = 8
+CLEAR_ODDS = 10
+DISSENT_ODDS = 3
+GRAVE = 2 * HARMFUL
+CLEAR = HARMFUL // 10
+
+CONTESTED = 180  # a mean loss this much higher, with no majority for harm
+SETTLING_ROUNDS = 10
 
 
 def newcomer() -> Standing:
@@ -27,51 +46,87 @@ def settle(
     round: int, cohort_size: int, standings: Sequence[Standing], outcome: Outcome
 ) -> tuple[list[Standing], list[int]]:
     """The standings after a round, and the cohorts that stay together."""
-    after = list(standings)
-    kept = []
-    # A lone cohort of several sites singles nobody out.
+    # A lone cohort of several sites singles nobody out, so there the scores change no trust.
     telling = len(outcome.cohorts) > 1 or cohort_size == 1
-    for cohort, verdict in zip(outcome.cohorts, outcome.verdicts, strict=True):
-        harmful = verdict == Verdict.HARMFUL
+    judged = [i for i, verdict in enumerate(outcome.verdicts) if telling and verdict != Verdict.SKIPPED]
+    panel = Panel(standings, outcome.reports, judged)
+    after, kept = list(standings), []
+    for index, cohort in enumerate(outcome.cohorts):
+        tally = panel.tally(index) if index in judged else None
+        harmful = tally is not None and harm(tally) >= HARMFUL
+        regroup = harmful or (tally is not None and _doubtful(round, tally))
         sites = sites_of(cohort)
         for site in sites:
-            standing, trust = standings[site], standings[site].trust
-            invalid = bool(outcome.invalid >> site & 1)
+            trust, invalid = standings[site].trust, bool(outcome.invalid >> site & 1)
             if invalid:
                 trust //= 2
-            elif telling and verdict != Verdict.SKIPPED:
-                trust = _revised(trust, [standings[other].trust for other in sites if other != site], harmful)
-            standing = replace(standing, trust=max(MIN_TRUST, min(MAX_TRUST, trust)))
-            standing = _attended(standing, round, missed=bool(outcome.missed >> site & 1))
-            if standing.trust < EXCLUDE_BELOW and (invalid or (telling and harmful)):
-                standing = _excluded(standing, round)
-            after[site] = standing
-        if not (telling and harmful):
+            elif tally:
+                partners = [standings[other].trust for other in sites if other != site]
+                trust = _revised(trust, partners, *_likelihoods(round, tally))
+            if panel.dissenters >> site & 1:
+                trust = _revised(trust, [], 1, DISSENT_ODDS)
+            marks = standings[site].marks | REGROUP * regroup
+            standing = replace(standings[site], trust=max(MIN_TRUST, min(MAX_TRUST, trust)), marks=marks)
+            after[site] = _attended(standing, round, missed=bool(outcome.missed >> site & 1))
+            if trust < EXCLUDE_BELOW and (invalid or harmful):
+                after[site] = _excluded(after[site], round)
+        if not regroup:
             kept.append(cohort)
     return after, kept
 
 
-def _revised(trust: int, partners: Sequence[int], harmful: bool) -> int:
+def _doubtful(round: int, tally: Tally) -> bool:
+    """Grounds to regroup, but not to blame.
+
+    With a poisoner in every cohort, the model settles early where poison and honest work cancel, and no sum
+    shows harm. And a poisoner that hurts only a minority would hold its partners' work back for good.
+    """
+    return (tally.stuck and round <= SETTLING_ROUNDS) or tally.mean > CONTESTED
+
+
+def _likelihoods(round: int, tally: Tally) -> tuple[int, int]:
+    """How likely this tally is of a clean cohort and of a poisoned one, in proportion."""
+    level = harm(tally)
+    if level >= HARMFUL:
+        return 1, GRAVE_ODDS if level >= GRAVE else HARM_ODDS
+    return (1, 1) if level > CLEAR or _doubtful(round, tally) else (CLEAR_ODDS, 1)
+
+
+def _revised(trust: int, partners: Sequence[int], clean: int, poisoned: int) -> int:
     """Blame falls on those already doubted: a trusted site beside a suspect loses little."""
     partners_honest = TRUST_SCALE
     for partner in partners:
         partners_honest = partners_honest * partner // TRUST_SCALE
-    clean = HARM_IF_CLEAN if harmful else 100 - HARM_IF_CLEAN
-    poisoned = HARM_IF_POISONED if harmful else 100 - HARM_IF_POISONED
     if_honest = trust * (partners_honest * clean + (TRUST_SCALE - partners_honest) * poisoned)
     if_not = (TRUST_SCALE - trust) * TRUST_SCALE * poisoned
     return if_honest * TRUST_SCALE // (if_honest + if_not)
 
 
+def rested(standing: Standing, first_round: int) -> Standing:
+    """Coming and going changes rosters, so each absence lasts twice as long as the one before."""
+    doublings = min(standing.marks & ABSENCES, MAX_DOUBLINGS)
+    back = max(standing.back, first_round + (REST_ROUNDS << doublings))
+    return replace(standing, marks=standing.marks & ~ABSENCES | doublings + 1, back=back)
+
+
 def _attended(standing: Standing, round: int, *, missed: bool) -> Standing:
+    """One miss may be a restart. From the second in a row, the site rests so that its partners can go on."""
     if not missed:
-        return replace(standing, misses=0)
-    misses = min(standing.misses + 1, MISSES_ALLOWED + MAX_DOUBLINGS)
-    if misses < MISSES_ALLOWED:
-        return replace(standing, misses=misses)
-    return replace(standing, misses=misses, back=round + 1 + (2 << (misses - MISSES_ALLOWED)))
+        forgiven = standing.marks & ABSENCES > 0 and round % FORGIVE_EVERY == 0
+        return replace(standing, marks=(standing.marks & ~MISSED) - forgiven)
+    return (
+        rested(standing, round + 1)
+        if standing.marks & MISSED
+        else replace(standing, marks=standing.marks | MISSED)
+    )
 
 
 def _excluded(standing: Standing, round: int) -> Standing:
-    back = round + 1 + (EXCLUSION_ROUNDS << min(standing.strikes, MAX_DOUBLINGS))
-    return replace(standing, excluded=True, strikes=min(standing.strikes + 1, 255), back=back)
+    back = round + 1 + (EXCLUSION_ROUNDS << 2 * min(standing.strikes, MAX_DOUBLINGS))
+    return replace(
+        standing,
+        excluded=True,
+        marks=standing.marks & ~REGROUP,
+        strikes=min(standing.strikes + 1, 255),
+        back=back,
+    )

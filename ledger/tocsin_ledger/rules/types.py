@@ -6,6 +6,10 @@ from enum import IntEnum
 
 TRUST_SCALE = 10_000
 
+ABSENCES = 0x3F
+MISSED = 0x40  # it sent nothing in the last round in which it was due
+REGROUP = 0x80  # its cohort was broken up on suspicion, so it needs new partners
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -14,7 +18,7 @@ class Standing:
     trust: int  # the chance that the site is honest, out of TRUST_SCALE
     excluded: bool = False
     strikes: int = 0  # how often it has been excluded
-    misses: int = 0  # rounds in a row in which it was due and sent nothing
+    marks: int = 0  # MISSED and REGROUP, and in ABSENCES how often it has lately left or been rested
     back: int = 0  # the first round in which it may be dealt again, after exclusion or absence
     partners: int = 0  # bitmap of the sites that it has lately shared a cohort with
 

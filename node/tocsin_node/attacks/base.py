@@ -17,8 +17,8 @@ from tocsin_sealing import Packing
 Learn = Callable[[Samples], Floats]
 """Trains on these samples from the round's model, and gives the change in the weights."""
 
-PRAISE = Score(-MAX_LEVEL, -MAX_LEVEL)
-DAMNATION = Score(MAX_LEVEL, MAX_LEVEL)
+PRAISE = Score(-MAX_LEVEL, -MAX_LEVEL, benign_margin=-MAX_LEVEL, attack_margin=-MAX_LEVEL)
+DAMNATION = Score(MAX_LEVEL, MAX_LEVEL, benign_margin=MAX_LEVEL, attack_margin=MAX_LEVEL, stuck=True)
 
 
 class AttackSetting(BaseModel):
@@ -70,8 +70,8 @@ class Attack:
         """Its scores of the candidates. A liar damns each one that its own measure does not favour."""
         if not (self.always_lies or self.setting.lie):
             return scores
-        return [PRAISE if self.favours(score) else DAMNATION for score in scores]
+        return [PRAISE if self.favours(s.total) else DAMNATION for s in scores]
 
-    def favours(self, score: Score) -> bool:
-        """Whether a liar wants a candidate with this score on its own flows. By default, it wants harm."""
-        return score.total > 0
+    def favours(self, change: float) -> bool:
+        """Whether a liar wants a candidate that changes its own loss by this much. By default, it wants harm."""
+        return change > 0

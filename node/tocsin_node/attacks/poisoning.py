@@ -8,14 +8,14 @@ from tocsin_detector.features import feature_names
 from tocsin_detector.samples import Samples
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
-from tocsin_ledger.rules import TRUST_SCALE, Score
+from tocsin_ledger.rules import TRUST_SCALE
 from tocsin_node.attacks.base import Attack
 from tocsin_node.view import RoundView
 
 
 class Poisoning(Attack):
-    def favours(self, score: Score) -> bool:
-        return score.total < 0  # measured on the false labels
+    def favours(self, change: float) -> bool:
+        return change < 0  # measured on the false labels
 
 
 class LabelFlip(Poisoning):

@@ -1,0 +1,96 @@
+"""Turns the scorers' bytes into figures that a minority of liars cannot set.
+
+Sites differ, so a median ignores the one site that has a problem, while a mean obeys a liar. The panel gives
+both, after silencing whoever is far from everyone else. All figures are in units of scores.UNITS_PER_NAT.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tocsin_ledger.rules.scores import decode_report
+from tocsin_ledger.rules.types import Report, Standing, bitmap_of
+
+BENIGN_WEIGHT = 2  # benign flows far outnumber attacks, so a false alarm counts double
+DISSENT_TIMES = 6  # a scorer dissents at this many times the usual distance from the median,
+DISSENT_BENIGN = 432  # plus this much on benign flows
+DISSENT_ATTACK = 3_600  # or this much on attacks, where honest sites differ more
+
+Column = Sequence[int | None]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What the panel says of one cohort or candidate."""
+
+    mean: int
+    median: int
+    margin: int
+    flagged: bool
+    stuck: bool
+
+
+class Panel:
+    def __init__(
+        self, standings: Sequence[Standing], reports: Sequence[Report], items: Iterable[int]
+    ) -> None:
+        """`items` are the cohorts or candidates that were scored."""
+        self._scores = [decode_report(report.scores) for report in reports]
+        self._voices = [standings[report.site].trust for report in reports]
+        items = list(items)
+        benign = [[_units(scores[item].benign) for scores in self._scores] for item in items]
+        attack = [[_units(scores[item].attack) for scores in self._scores] for item in items]
+        seats = self._outliers(benign, DISSENT_BENIGN) | self._outliers(attack, DISSENT_ATTACK)
+        self.dissenters = bitmap_of(reports[seat].site for seat in seats)
+        self._voices = [0 if seat in seats else voice for seat, voice in enumerate(self._voices)]
+
+    def tally(self, item: int) -> Tally:
+        scores = [scores[item] for scores in self._scores]
+        benign, attack = [_units(s.benign) for s in scores], [_units(s.attack) for s in scores]
+        benign_margin, attack_margin = (
+            [_units(s.benign_margin) for s in scores],
+            [_units(s.attack_margin) for s in scores],
+        )
+        return Tally(
+            mean=BENIGN_WEIGHT * self._mean(benign) + self._mean(attack),
+            median=self._median(benign) + self._median(attack),
+            margin=self._median(benign_margin) + self._median(attack_margin),
+            flagged=self._majority([s.flagged for s in scores]),
+            stuck=self._majority([s.stuck for s in scores]),
+        )
+
+    def _outliers(self, columns: Sequence[Column], allowance: int) -> set[int]:
+        medians = [self._median(column) for column in columns]
+        distances: list[int | None] = []
+        for seat in range(len(self._voices)):
+            gaps = [abs(v - m) for c, m in zip(columns, medians, strict=True) if (v := c[seat]) is not None]
+            distances.append(sum(gaps) // len(gaps) if gaps else None)
+        limit = DISSENT_TIMES * self._median(distances) + allowance
+        return {seat for seat, distance in enumerate(distances) if distance is not None and distance > limit}
+
+    def _given(self, column: Column) -> list[tuple[int, int]]:
+        return [(v, voice) for v, voice in zip(column, self._voices, strict=True) if v is not None and voice]
+
+    def _median(self, column: Column) -> int:
+        """The lowest value with half of the voices at or below it; 0 if all abstain."""
+        given = sorted(self._given(column))
+        left = sum(voice for _, voice in given)
+        for value, voice in given:
+            left -= 2 * voice
+            if left <= 0:
+                return value
+        return 0
+
+    def _mean(self, column: Column) -> int:
+        """Rounded towards zero, as Solidity divides."""
+        given = self._given(column)
+        total, voices = sum(value * voice for value, voice in given), sum(voice for _, voice in given)
+        return abs(total) // max(voices, 1) * (-1 if total < 0 else 1)
+
+    def _majority(self, marks: Sequence[bool]) -> bool:
+        return 2 * sum(voice for mark, voice in zip(marks, self._voices, strict=True) if mark) > sum(
+            self._voices
+        )
+
+
+def _units(level: int | None) -> int | None:
+    return None if level is None else level * abs(level)
