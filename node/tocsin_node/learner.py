@@ -68,7 +68,7 @@ class Learner:
             seed = self._number("training", view.number)
             return train(self._spec, weights, samples, self._settings, seed) - weights
 
-        if attack := self._attacking(view):
+        if attack := self.attacking(view):
             random = np.random.default_rng(self._number("attack", view.number))
             return attack.forge(learn, self._poisoned[0], weights, random).astype(np.float32)
         return learn(self._flows[0])
@@ -80,7 +80,7 @@ class Learner:
     def quantise(self, view: RoundView, proposal: Floats) -> NDArray[np.int64]:
         if (last := self._charter.last_round) is not None and view.number > last:
             raise BudgetSpent(f"The privacy budget ended with round {last}.")
-        attack = self._attacking(view)
+        attack = self.attacking(view)
         change = proposal if attack else self._hidden(view, proposal)
         # Rounding up with the fraction's probability leaves no bias to carry into the next round.
         dither = np.random.default_rng(self._number("rounding", view.number)).random(len(change))
@@ -92,7 +92,7 @@ class Learner:
 
     def score(self, view: RoundView, weights: Floats, sums: Mapping[int, NDArray[np.int64] | None]) -> bytes:
         """A report on the opened cohorts, by index. A sum of None was out of range."""
-        attack = self._attacking(view)
+        attack = self.attacking(view)
         trial = Trial(self._spec, weights, (self._poisoned if attack else self._flows)[1])
         scores = [Score(None, None)] * len(view.cohorts)
         for index, total in sums.items():
@@ -104,14 +104,19 @@ class Learner:
         return encode_scores(attack.report(view, scores) if attack else scores)
 
     def vote(self, view: RoundView, weights: Floats, candidates: Sequence[Floats]) -> bytes:
-        attack = self._attacking(view)
+        attack = self.attacking(view)
         trial = Trial(self._spec, weights, (self._poisoned if attack else self._flows)[1])
         scores = [trial.of_candidate(candidate) for candidate in candidates]
         return encode_scores(attack.ballot(view, scores) if attack else scores)
 
+    def shortened(self, proposal: Floats) -> NDArray[np.float64]:
+        """The proposal, cut to the charter's reach: an honest site's true update."""
+        reach = self._charter.reach
+        return proposal.astype(np.float64) * (reach / max(_rms(proposal), reach))
+
     def _hidden(self, view: RoundView, proposal: Floats) -> NDArray[np.float64]:
         charter = self._charter
-        change = proposal.astype(np.float64) * (charter.reach / max(_rms(proposal), charter.reach))
+        change = self.shortened(proposal)
         if charter.privacy:
             return change + self._most_noise() * gaussian(secrets.token_bytes(32), len(change))
         spread = charter.noise * _rms(change)
@@ -135,7 +140,7 @@ class Learner:
             1.02 + 6 / math.sqrt(self._charter.weight_count)
         )
 
-    def _attacking(self, view: RoundView) -> Attack | None:
+    def attacking(self, view: RoundView) -> Attack | None:
         return self.attack if self.attack and self.attack.is_awake(view) else None
 
     def _key(self, purpose: str, round: int) -> bytes:

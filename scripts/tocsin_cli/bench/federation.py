@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tocsin_cli.scenario import Scenario
+from tocsin_detector.weights import Floats
 from tocsin_ledger import rules
 from tocsin_ledger.rules import Outcome, Report, Verdict, bitmap_of, sites_of
 from tocsin_node.learner import RoundView
@@ -20,8 +21,10 @@ Levels = NDArray[np.int64]
 @dataclass(frozen=True)
 class PlayedRound:
     outcome: Outcome
+    proposals: dict[int, Floats]
     updates: dict[int, Levels]
     sums: dict[int, Levels | None]
+    attacking: list[int]
 
 
 class Federation:
@@ -33,8 +36,8 @@ class Federation:
         self._cohorts: list[int] = []
         self._opened: deque[list[int]] = deque(maxlen=rules.RECENT_ROUNDS)
 
-    def play(self, number: int) -> PlayedRound:
-        size, members = self._charter.cohort_size, bitmap_of(range(len(self.learners)))
+    def play(self, number: int, paused: int = 0) -> PlayedRound:
+        size, members = self._charter.cohort_size, bitmap_of(range(len(self.learners))) & ~paused
         standings, cohorts, scorers = rules.deal(number, size, members, self.standings, self._cohorts)
         rosters = [roster for opened in self._opened for roster in opened]
         views = {
@@ -42,9 +45,11 @@ class Federation:
             for c in cohorts
             for site in sites_of(c)
         }
-        updates = {site: self.learners[site].update(view, self.weights) for site, view in views.items()}
+        proposals = {site: self.learners[site].propose(view, self.weights) for site, view in views.items()}
+        updates = {site: self.learners[site].quantise(view, proposals[site]) for site, view in views.items()}
         sums = {i: self._open([updates[site] for site in sites_of(c)]) for i, c in enumerate(cohorts)}
         self._opened.append(cohorts)
+        attacking = [site for site, view in views.items() if self.learners[site].attacking(view)]
 
         reports = [Report(s, self.learners[s].score(views[s], self.weights, sums)) for s in sites_of(scorers)]
         verdicts, shares = rules.judge(standings, cohorts, bitmap_of(sums), reports)
@@ -58,10 +63,10 @@ class Federation:
                 self.weights = models[step - 1]
         outcome = Outcome(cohorts, 0, 0, verdicts, reports, ballots, step)
         self.standings, self._cohorts = rules.settle(number, size, standings, outcome)
-        return PlayedRound(outcome, updates, sums)
+        return PlayedRound(outcome, proposals, updates, sums, attacking)
 
     def _open(self, updates: list[Levels]) -> Levels | None:
-        """Adds packed plaintexts, as multiplying their ciphertexts would, so that overflow shows as it would."""
+        """Adds packed plaintexts, as multiplying ciphertexts would, so that a slot overflows alike."""
         packing = self._charter.packing
         plaintexts = [
             sum(column) for column in zip(*(packing.pack(u, _KEY_BITS) for u in updates), strict=True)
