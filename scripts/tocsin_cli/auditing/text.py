@@ -14,7 +14,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def audit_lines(audit: AuditReport) -> Iterator[str]:
+def audit_lines(audit: AuditReport, *, live: bool) -> Iterator[str]:
     done = (
         f"{counted(audit.rounds, 'round')} replayed and {counted(audit.models, 'model')} rebuilt, with no key"
     )
@@ -38,6 +38,8 @@ def audit_lines(audit: AuditReport) -> Iterator[str]:
     yield from _listed(
         "Findings", audit.findings[: SHOWN - 1] + audit.findings[SHOWN - 1 :][-1:], audit.finding_count
     )
+    if live and any(finding.rule == "blob" for finding in audit.findings):
+        yield "  If members have pruned these blobs, name the bundle that holds them with --from."
     yield from _listed("Notes (none breaks the record)", audit.notes[-SHOWN:], audit.note_count)
     yield ""
     if audit.warnings:

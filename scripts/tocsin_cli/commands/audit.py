@@ -100,7 +100,7 @@ def audit(
         federation = member.federation(signing=False)
         with earlier_bundles(member, earlier or ()) as bundles:
             result = audit_ledger(LiveLedger(federation, bundles), head, progress)
-    report(as_json, result.to_json(), *audit_lines(result))
+    report(as_json, result.to_json(), *audit_lines(result, live=path is None))
     raise typer.Exit(0 if result.ok else 1)
 
 

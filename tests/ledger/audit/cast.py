@@ -27,7 +27,7 @@ from tocsin_sealing import Sealer, give_share, multiply, new_wrapping_key, wrap_
 from tocsin_sealing.testing import deal_insecure_key
 
 WEIGHTS = 16
-GOOD, NEUTRAL, HARMFUL = -4, 0, 8
+GOOD, NEUTRAL, HARMFUL = -10, 0, 60
 _KEYS = {}
 
 
@@ -53,7 +53,7 @@ def absent_blob(label):
 
 
 class Cast:
-    def __init__(self, chain, ipfs_api, *, sites=3, cohort_size=3, interval=0, rounds=0, phase_seconds=600):
+    def __init__(self, chain, ipfs_api, *, sites=3, cohort_size=3, interval=0, rounds=0, model=None):
         self.chain, self.shelf, self.key_shares = Chain(chain.rpc_url), Shelf(), {}
         self.admin = Sender(self.chain, read_account(chain.faucet_key))
         self.actors = [self.newcomer(f"site-{i}") for i in range(sites)]
@@ -63,9 +63,9 @@ class Cast:
         self.federation = governance.deploy(
             self.admin,
             Ipfs(ipfs_api, fetch_seconds=0.3),
-            charter=Charter(model={}, training={}, weight_count=WEIGHTS, cohort_size=cohort_size),
+            charter=Charter(model=model or {}, training={}, weight_count=WEIGHTS, cohort_size=cohort_size),
             weights=first,
-            terms=Terms(cohort_size, phase_seconds, interval, rounds),
+            terms=Terms(cohort_size, 600, interval, rounds),
             founders=[actor.request for actor in self.actors],
             ceremony=self.ceremony([0, 1, 2]),
         )

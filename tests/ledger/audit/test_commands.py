@@ -9,6 +9,7 @@ from tests.fixtures.make import VERSION_1
 from tests.ledger.audit.forge import Forgery
 from tocsin_cli import founding
 from tocsin_detector.model_file import load_model, save_model
+from tocsin_detector.synthetic import write_site_logs
 from tocsin_ledger.rules import sites_of
 
 
@@ -107,6 +108,19 @@ def test_trace_takes_alerts(story, run, tmp_path):
     assert "but this is the ledger of" in run("trace", alert(history, last, chain_id=5), story.bundle)[1]
 
 
+def test_trace_reads_what_detect_writes(run, tmp_path):
+    (log,) = write_site_logs(tmp_path, 1, 0)
+    model = VERSION_1 / "model.safetensors"
+    assert run("detect", "-m", model, log, "--threshold=-100", "--output", "eve.json")[0] == 0
+    line = (tmp_path / "eve.json").read_text().splitlines()[0]
+    code, found = run("trace", line, VERSION_1 / "ledger.zip", "--json")
+    assert (code, found["alert_id"]) == (0, json.loads(line)["tocsin"]["alert_id"])
+    assert (
+        run("trace", "eve.json", VERSION_1 / "ledger.zip", "--json")[1]["model_hash"]
+        == load_model(model).hash
+    )
+
+
 def test_trace_takes_model_files(run, tmp_path):
     code, found = run("trace", VERSION_1 / "model.safetensors", "--json")
     model = load_model(VERSION_1 / "model.safetensors")
@@ -120,10 +134,9 @@ def test_trace_takes_model_files(run, tmp_path):
 
 
 def test_pruned_blobs_come_from_the_bundle_and_nothing_is_lost(story, new_cast, join, run, tmp_path):
-    cast = new_cast()
+    cast = new_cast(model=load_model(VERSION_1 / "model.safetensors").spec.model_dump(mode="json"))
     join(cast)
-    first = cast.play()
-    cast.play()
+    first, second, _ = cast.play(), cast.play(), cast.play()
     # Citing an old blob again keeps it in use.
     cast.submit([0], first.updates[0].blob)
     ipfs = cast.federation.ipfs
@@ -136,15 +149,25 @@ def test_pruned_blobs_come_from_the_bundle_and_nothing_is_lost(story, new_cast, 
     assert run("prune", forgery.write(tmp_path / "damaged.zip"), "--keep", 1)[0] == 1
     assert run("prune", story.bundle)[0] == 2
     assert run("prune", "ledger.zip", "--json")[1]["unpinned"] == 0
-    assert run("prune", "ledger.zip", "--keep", 2, "--dry-run", "--json")[1]["unpinned"] == 6
+    assert run("prune", "ledger.zip", "--keep", 2, "--dry-run", "--json")[1]["unpinned"] == 14
     assert ipfs.pinned() == pinned
 
     assert run("prune", "ledger.zip", "--keep", 2)[0] == 0
     gone = [first.updates[1], first.updates[2], *first.shares.values(), *first.openings.values()]
+    gone += [
+        *first.model.checkpoints,
+        *second.updates.values(),
+        *second.shares.values(),
+        *second.openings.values(),
+    ]
     assert pinned - ipfs.pinned() == {posting.blob.cid for posting in gone}
     ipfs._client.repo.gc()
 
-    assert run("audit", "--json")[1]["models_rebuilt"] == 2
+    assert run("audit", "--json")[1]["models_rebuilt"] == 3
+    assert (
+        run("model", "pull", "--round", 1, "--out", "old", "--json")[1]["model_hash"]
+        == first.model.hash.hex()
+    )
     assert run("export", "ledger.zip", "--json")[1]["gaps"] == 0
     (tmp_path / "ledger.zip").rename(tmp_path / "moved.zip")
     assert "is gone" in run("export", "next.zip")[1]

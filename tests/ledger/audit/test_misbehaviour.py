@@ -182,7 +182,9 @@ def test_trust_that_the_chain_rewrote_in_storage_is_found(cast, audit):
     assert finding.round == 1 and finding.rule in ("verdict", "trust")
 
 
-@pytest.mark.parametrize("name", releases.CREATED)
+@pytest.mark.parametrize(
+    "name", ["Rules", *(pytest.param(n, marks=pytest.mark.long) for n in ("Members", "Rounds"))]
+)
 def test_other_contract_code_is_found_until_a_release_lists_it(new_cast, tmp_path, monkeypatch, name):
     # The same runtime code from another constructor, which could have put anything in storage.
     shipped = interface(name).bytecode

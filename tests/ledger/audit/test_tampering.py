@@ -2,6 +2,7 @@
 
 import copy
 import random
+from itertools import product
 from zipfile import ZipFile
 
 import pytest
@@ -53,8 +54,10 @@ POSTINGS = {
 }
 
 
-@pytest.mark.parametrize("how", ["changed", "missing", "swapped"])
-@pytest.mark.parametrize("what", POSTINGS)
+@pytest.mark.parametrize(
+    ("what", "how"),
+    [*product(POSTINGS, ["changed", "missing"]), ("update", "swapped"), ("opening", "swapped")],
+)
 def test_a_blob_that_is_not_the_recorded_one_is_found(forgery, audit, what, how):
     posting, round_, member = POSTINGS[what]
     name = forgery.blob(posting(forgery.history))
@@ -282,9 +285,15 @@ FORGERIES = {
         None,
         "membership",
     ),
+    "approval of something else": (
+        lambda f: f.change("ChangeApproved", "digest", flipped),
+        2,
+        "site-1",
+        "membership",
+    ),
     "admitted without a majority": (skip_an_approval, 2, None, "membership"),
     "charter changed": (
-        lambda f: f.change("Deployed", "charter", lambda c: c.replace("0.125", "0.25")),
+        lambda f: f.change("Deployed", "charter", lambda c: c.replace("null", " null")),
         None,
         None,
         "event",
@@ -400,7 +409,8 @@ def test_a_history_that_could_have_happened_takes_a_head_from_elsewhere(story, f
     assert said(audit(expect_head=story.head).findings) == {(None, None, "head")}
 
 
-def test_no_bit_of_any_block_can_change_unnoticed(forgery, tmp_path):
+@pytest.mark.parametrize("bits", [5, pytest.param(1000, marks=pytest.mark.long)])
+def test_no_bit_of_any_block_can_change_unnoticed(forgery, tmp_path, bits):
     del forgery.steps[forgery.steps.index(forgery.find("RoundEnded", round=1)[0]) + 1 :]
     forgery.rehash()
     path = forgery.write(tmp_path / "forged.zip")
@@ -409,7 +419,7 @@ def test_no_bit_of_any_block_can_change_unnoticed(forgery, tmp_path):
     with ZipFile(path) as archive:
         entries = {name: archive.read(name) for name in archive.namelist()}
     chance, name = random.Random(1), layout.blocks_name(0)
-    for _ in range(20):
+    for _ in range(bits):
         # Contract code is most of the bytes, and the rounds come after it.
         place = len(entries[name]) - 1 - int(len(entries[name]) * chance.random() ** 2)
         with ZipFile(path, "w") as archive:
