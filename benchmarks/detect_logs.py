@@ -57,8 +57,12 @@ def spread(first_octet: int) -> pl.Expr:
 def main(work: Path, flows: int, peer_flows: int, addresses: int) -> None:
     paths = write_site_logs(work / "sites", 40, seed=0)
     spec = ModelSpec()
-    samples = Samples.concatenate([labelled_samples(spec, read_flows(path)) for path in paths[:6]])
-    weights = train(spec, initial_weights(spec, 0), samples, TrainingSettings(steps=300), 0)
+    samples = Samples.concatenate([labelled_samples(spec, read_flows(path)) for path in paths[:20]])
+    # Pooled training, without the settings that keep federated sites from undoing each other's work.
+    settings = TrainingSettings(
+        steps=1000, batch_size=256, balance=0, prior_adjustment=0, settled=1, anchor=0
+    )
+    weights = train(spec, initial_weights(spec, 0), samples, settings, 0)
     save_model(work / "model.safetensors", spec, weights)
 
     names = next(line for line in paths[0].read_text().splitlines() if line.startswith("#fields")).split(

@@ -1,11 +1,13 @@
 import csv
 import gzip
 import json
+import random
 import re
 import socket
 import time
 from dataclasses import replace
 
+import communityid
 import idmefv2
 import numpy as np
 import polars as pl
@@ -15,7 +17,7 @@ from syslog_rfc5424_parser import SyslogMessage
 
 from tests.detector.traffic import PROVENANCE, SPEC, flag_all, flows_of, model, probe, probes, sites
 from tocsin_detector.alerts import formats, grouping, groups
-from tocsin_detector.alerts.alert import community_id
+from tocsin_detector.alerts.community import community_id
 from tocsin_detector.alerts.sinks import Syslog
 from tocsin_detector.alerts.suppression import load_rules
 from tocsin_detector.alerts.watchlist import WatchList
@@ -99,6 +101,18 @@ def test_the_reason_given_is_the_feature_that_the_model_uses():
     weights[-2 - SPEC.embedding] = 5
     (alert,) = Detector(Model(SPEC, weights), Threshold()).alerts(flows_of(probe(port=23), probe(1, port=80)))
     assert (alert.count, list(map(str, alert.reasons))) == (1, ["dst_port 23 (+5.0)"])
+
+
+def test_community_ids_match_the_reference_package():
+    chance = random.Random(0)
+    for _ in range(2000):
+        ends = chance.choices(chance.choice([("10.0.0.1", "9.0.0.200"), ("fe80::1", "ff02::fb", "::")]), k=2)
+        protocol = chance.choice([1, 6, 17, 47, 58, 132])
+        ports = chance.choices([0, 3, 8, 128, 129, 135] if protocol in (1, 58) else [0, 80, 256, 65535], k=2)
+        ports = [None, None] if protocol == 47 else ports
+        names = ("protocol", "src_addr", "dst_addr", "src_port", "dst_port", "icmp_type", "icmp_code")
+        expected = communityid.CommunityID().calc(communityid.FlowTuple(protocol, *ends, *ports))
+        assert community_id(dict(zip(names, (protocol, *ends, *ports, *ports), strict=True))) == expected
 
 
 def test_community_ids_match_suricatas(shared_data):

@@ -1,12 +1,9 @@
 """What an alert says, whatever format it is written in."""
 
-from collections.abc import Mapping
 from typing import Any
 
-import communityid
 from pydantic import BaseModel, Field
 
-from tocsin_detector.home import parse_address
 from tocsin_detector.model_file import Provenance
 
 UNFAMILIAR = "unfamiliar"
@@ -16,7 +13,6 @@ WATCHED = "watched"
 
 LISTED_FLOWS = 20
 COUNTED_ADDRESSES = 100
-_ICMP = (1, 58)
 
 
 class AlertFlow(BaseModel):
@@ -37,20 +33,6 @@ class AlertFlow(BaseModel):
     icmp_code: int | None = None
     service: str | None = None
     community_id: str | None = None
-
-
-def community_id(flow: Mapping[str, Any]) -> str | None:
-    """None if the flow lacks something that the hash needs."""
-    ports = (flow["src_port"], flow["dst_port"])
-    if flow["protocol"] in _ICMP:
-        ports = (flow["icmp_type"], flow["icmp_code"] or 0)
-    try:
-        # The library parses text addresses several times over, and packed ones not at all.
-        ends = [parse_address(flow[end] or "") for end in ("src_addr", "dst_addr")]
-        packed = [end and end.packed for end in ends]
-        return str(communityid.CommunityID().calc(communityid.FlowTuple(flow["protocol"], *packed, *ports)))
-    except communityid.error.FlowTupleError:
-        return None
 
 
 class Reason(BaseModel):
@@ -108,8 +90,8 @@ class Alert(BaseModel):
             return 1 if self.by_model else 2
         if self.category == UNFAMILIAR:
             return 3
-        # Odds of 100 to 1, and as far clear of the site's own threshold.
-        return 1 if self.lead.score > max(self.threshold, 0) + 4.6 else 2
+        # Odds of 20 to 1, and as far clear of the site's own threshold.
+        return 1 if self.lead.score > max(self.threshold, 0) + 3 else 2
 
     @property
     def title(self) -> str:

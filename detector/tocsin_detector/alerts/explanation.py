@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tocsin_detector.alerts.alert import Reason
-from tocsin_detector.features import feature_names, flow, schema_of, table
+from tocsin_detector.features import flow, schema_of, table
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.model_file import Model
 from tocsin_detector.scoring import Scorer
@@ -21,27 +21,30 @@ _WINDOWS_AT_ONCE = 64
 
 def explain(model: Model, inputs: Floats, rows: Sequence[Mapping[str, Any]]) -> Iterator[list[Reason]]:
     """For each window, the features that raise its score most. `rows` are the judged flows."""
-    names = feature_names(model.spec)
     aspects = _aspects(model.spec)
-    masks = np.ones((len(aspects) + 1, 1, len(names)), np.float32)
-    for mask, columns in zip(masks[1:], aspects.values(), strict=True):
-        mask[:, columns] = 0
+    masks = np.ones((inputs.shape[2], len(aspects) + 1), np.float32)
+    for place, features in enumerate(aspects.values(), 1):
+        masks[features, place] = 0
     titles, scorer = list(aspects), Scorer(model)
     for start in range(0, len(inputs), _WINDOWS_AT_ONCE):
         windows = inputs[start : start + _WINDOWS_AT_ONCE]
-        blanked = (windows[:, None] * masks).reshape(-1, *inputs.shape[1:])
-        scores = scorer.inputs(blanked)[0].reshape(len(windows), -1)
-        for index, falls in enumerate(scores[:, :1] - scores[:, 1:], start):
-            top = np.argsort(-falls, kind="stable")[:REASONS]
-            own = dict(zip(names, inputs[index, -1].tolist(), strict=True))
+        # Laid out with the windows last, which is how the scorer reads them fastest.
+        blanked = np.multiply(masks[:, :, None], windows.transpose(1, 2, 0).copy()[:, :, None], order="C")
+        scores = scorer.inputs(blanked.reshape(*inputs.shape[1:], -1).transpose(2, 0, 1))[0].reshape(
+            -1, len(windows)
+        )
+        falls = (scores[0] - scores[1:]).T.astype(np.float64)
+        tops = np.argsort(-falls, axis=1, kind="stable")[:, :REASONS]
+        weights = np.take_along_axis(falls, tops, axis=1).round(2).tolist()
+        for row, own, top, fall in zip(
+            rows[start:], windows[:, -1].tolist(), tops.tolist(), weights, strict=False
+        ):
             yield [
                 Reason(
-                    feature=titles[place],
-                    value=_value(model.spec, titles[place], rows[index], own),
-                    weight=round(float(falls[place]), 2),
+                    feature=titles[place], value=_value(model.spec, titles[place], row, own), weight=weight
                 )
-                for place in top
-                if place == top[0] or falls[place] >= 0.01
+                for place, weight in zip(top, fall, strict=True)
+                if place == top[0] or weight > 0
             ]
 
 
@@ -65,7 +68,7 @@ def _aspects(spec: ModelSpec) -> dict[str, list[int]]:
     return aspects
 
 
-def _value(spec: ModelSpec, aspect: str, row: Mapping[str, Any], own: Mapping[str, float]) -> str:
+def _value(spec: ModelSpec, aspect: str, row: Mapping[str, Any], own: Sequence[float]) -> str:
     if spec.flow_schema == FLOW.name and (text := flow.describe(aspect, own)):
         return text
     value = row[aspect]

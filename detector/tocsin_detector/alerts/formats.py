@@ -8,8 +8,8 @@ import uuid
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from functools import cache
+from datetime import UTC, datetime
+from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Any
 
@@ -232,6 +232,7 @@ def _reasons(alert: Alert) -> str:
     return "; ".join(map(str, alert.reasons))
 
 
+@lru_cache(maxsize=4096)
 def _ip(text: str | None) -> str | None:
     address = parse_address(text or "")
     return None if address is None else str(address)
@@ -249,7 +250,7 @@ def _suricata_flow_id(text: str | None) -> int | None:
 def _moment(seconds: float | None) -> datetime:
     """Now, for a flow that has no time."""
     seconds = time.time() if seconds is None else min(max(seconds, 0), _LAST_SECOND)
-    return datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 def _rfc3339(seconds: float | None) -> str | None:

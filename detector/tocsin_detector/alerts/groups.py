@@ -15,8 +15,8 @@ from tocsin_detector.alerts.alert import (
     UNFAMILIAR,
     Alert,
     AlertFlow,
-    community_id,
 )
+from tocsin_detector.alerts.community import community_id
 from tocsin_detector.alerts.explanation import explain, explain_unfamiliar
 from tocsin_detector.alerts.grouping import IDLE_SECONDS, Grouper, Span
 from tocsin_detector.features.flow import DIRECTIONS
@@ -25,6 +25,7 @@ from tocsin_detector.model_file import Model
 
 _NAMESPACE = uuid.UUID("6f1d0a52-7c0b-4f6e-9a57-0d3c8e5b21a4")
 _LISTED = [name for name in AlertFlow.model_fields if name != "community_id"]
+_EXPLAINING = ("group", "category", "direction", "transport", "state", "columns")
 _MOST_EVIDENCE = 10
 _GROUPS_AT_ONCE = 1000
 _SUMMARY_SECONDS = 30
@@ -169,10 +170,10 @@ def _parts(flagged: pl.DataFrame) -> pl.DataFrame:
 def _open_alerts(
     leads: pl.DataFrame, spans: dict[int, Span], windows: Windows, model: Model, threshold: float
 ) -> Iterator[tuple[int, Alert]]:
-    rows, model_hash = leads.to_dicts(), model.hash
+    rows, model_hash = leads.select(*_LISTED, *_EXPLAINING).to_dicts(), model.hash
     explanations = explain(model, windows.inputs(leads["window"].to_numpy()), [r["columns"] for r in rows])
     for row, reasons in zip(rows, explanations, strict=True):
-        lead = AlertFlow(**{name: row[name] for name in _LISTED}, community_id=community_id(row))
+        lead = AlertFlow.model_validate(row | {"community_id": community_id(row)})
         identity = lead.model_dump_json(exclude={"score"} if lead.time is None else {"score", "row", "file"})
         alert = Alert(
             id=str(uuid.uuid5(_NAMESPACE, f"{model_hash} {row['category']} {identity}")),

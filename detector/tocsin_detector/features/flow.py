@@ -5,7 +5,7 @@ nfdump's clock has whole seconds. A name is `aspect=value` or `aspect.part`; ale
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -181,13 +181,17 @@ def _context(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
     return context
 
 
-def describe(aspect: str, features: Mapping[str, float]) -> str | None:
+_PLACES = {name: place for place, name in enumerate(LAYOUT.names)}
+
+
+def describe(aspect: str, features: Sequence[float]) -> str | None:
     """An aspect's value in words, if it is not simply a column of the flow."""
-    earlier = round(features["pace.history"] * RECENT)
+    earlier = round(features[_PLACES["pace.history"]] * RECENT)
     if aspect == "direction":
-        return max(DIRECTIONS, key=lambda word: features[f"direction={word}"])
+        return DIRECTIONS[features.index(1)]  # Its flags come first.
     if aspect == "pace":
-        return f"a flow every {math.expm1(features['pace.span'] * 4):.3g} s" if earlier else "a first flow"
-    if (share := features.get(f"{aspect}.share")) is not None:
-        return f"{round(share * RECENT)} of the host's last {earlier} flows"
+        gap = math.expm1(features[_PLACES["pace.span"]] * 4)
+        return f"a flow every {round(gap, 3 if gap < 1 else 0):g} s" if earlier else "a first flow"
+    if place := _PLACES.get(f"{aspect}.share"):
+        return f"{round(features[place] * RECENT)} of the host's last {earlier} flows"
     return None
