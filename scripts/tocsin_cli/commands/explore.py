@@ -1,7 +1,7 @@
 """`explore`."""
 
 import signal
-import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -62,4 +62,6 @@ def explore(
     with serving(source, port, host=host, names=allow_host or ()) as url, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(f"The explorer is at {url} (Ctrl-C stops it).", flush=True)
-        threading.Event().wait()
+        # A signal may land on another thread, and its handler runs only once this one wakes.
+        while True:
+            time.sleep(0.2)

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import zipfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -215,9 +215,15 @@ def test_the_command_serves_on_loopback_without_torch_until_it_is_stopped(lab):
         try:
             url = child.stdout.readline().split()[4]
             assert url.startswith("http://127.0.0.1:")
-            assert lab.federation.addresses.rounds in build_opener(ProxyHandler({})).open(url).read().decode()
+            assert (
+                lab.federation.addresses.rounds
+                in build_opener(ProxyHandler({})).open(url, timeout=60).read().decode()
+            )
         finally:
             child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(60)
+            child.kill()
     assert child.returncode == 0
     modules = {line.split()[-1] for line in imports.read_text().splitlines()}
     assert "flask" in modules
