@@ -20,7 +20,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from tocsin_detector.alerts.grouping import Grouper
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema
-from tocsin_detector.features.windows import Windower
+from tocsin_detector.features.windows import Windower, columns_read
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.schema import BENIGN, FLOW
 from tocsin_detector.home import HomeNetwork
@@ -96,7 +96,7 @@ class Calibration:
         held = 0
         for flows in batches:
             check_schema(spec, flows)
-            tables.append(flows.table.drop("flow_id", "service", strict=False))
+            tables.append(flows.table.select(*columns_read(flows.definition), "label"))
             held += len(flows.table)
             while held - len(tables[0]) >= most:
                 held -= len(tables.popleft())

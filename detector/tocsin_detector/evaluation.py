@@ -4,10 +4,12 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from tocsin_detector.architectures.surprise import Surprise
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.network import log_probabilities
+from tocsin_detector.network import log_probabilities, network_with
 from tocsin_detector.samples import Samples
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
@@ -55,9 +57,18 @@ class Evaluation:
 
 
 def flow_losses(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
-    logs = log_probabilities(spec, weights, samples.inputs)
+    if isinstance(module := network_with(spec, weights).module, Surprise):
+        with torch.inference_mode():
+            each = module.flow_losses(
+                torch.from_numpy(samples.inputs), torch.from_numpy(samples.targets == 0)
+            )
+        unbounded: Floats = each.numpy()
+    else:
+        unbounded = -log_probabilities(spec, weights, samples.inputs)[
+            np.arange(len(samples)), samples.targets
+        ]
     # fmin, because weights that overflow to NaN must get the worst loss rather than none.
-    return np.fmin(-logs[np.arange(len(samples)), samples.targets], np.float32(LOSS_BOUND))
+    return np.fmin(unbounded, np.float32(LOSS_BOUND))
 
 
 def losses(spec: ModelSpec, weights: Floats, samples: Samples) -> Losses:

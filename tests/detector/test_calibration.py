@@ -9,7 +9,10 @@ from tests.detector.traffic import HEADER, SPEC, flows_of, model, probe, probes,
 from tocsin_detector.calibration import Budget, Calibration, beside
 from tocsin_detector.detector import Detector
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.model_file import save_model
+from tocsin_detector.features import default_spec, schema_of
+from tocsin_detector.flows import Flows
+from tocsin_detector.model_file import Model, save_model
+from tocsin_detector.network import initial_weights
 from tocsin_detector.scoring import Threshold
 
 
@@ -80,6 +83,18 @@ def test_the_threshold_is_worked_out_again_for_each_model(tmp_path):
     beside(path).write_bytes(beside(path).read_bytes()[:-20])
     with pytest.raises(DetectorError, match="not a calibration"):
         Detector.load(path)
+
+
+def test_a_table_can_be_calibrated_by_rate_but_not_by_the_day():
+    spec, random = default_spec("nsl-kdd"), np.random.default_rng(0)
+    schema, tabular = schema_of(spec), Model(spec, initial_weights(spec, 0))
+    columns = {name: random.random(500) * 100 for name in schema.numeric}
+    columns |= {name: random.choice(words, 500) for name, words in schema.categorical.items()}
+    flows = Flows("test", schema, pl.DataFrame(columns).with_columns(label=pl.lit("benign")))
+    threshold = Calibration.gather(spec, [flows], Budget(false_alarm_rate=0.1)).fit(tabular).threshold
+    assert 0 < len(Detector(tabular, threshold).alerts(flows)) <= 50
+    with pytest.raises(DetectorError, match="span no time"):
+        Calibration.gather(spec, [flows], Budget(alerts_per_day=5)).fit(tabular)
 
 
 def test_only_the_last_flows_are_kept():

@@ -3,13 +3,14 @@ import json
 import os
 import random
 import shutil
+import socket
 import time
 
 import pytest
 
 from tests.detector.traffic import HEADER, SPEC, model, probe, probes
 from tocsin_detector.alerts.formats import FORMATS
-from tocsin_detector.alerts.sinks import AlertFile
+from tocsin_detector.alerts.sinks import AlertFile, Syslog
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.flows import InputSettings
 from tocsin_detector.live import follower as follower_module
@@ -165,15 +166,21 @@ class CrashingFile(AlertFile):
         super().write(lines)
 
 
-def follow_once(directory, crash_after=None):
+def follow_once(directory, crash_after=None, syslog=None):
     save_model(directory / "model", SPEC, model().weights)
     reloader = Reloader(PolicyFiles(directory / "model"), -1000, None, print)
     sink = CrashingFile(directory / "alerts", None)
     sink.share = crash_after
+    sink = Syslog(syslog) if syslog else sink
     runner, journal = (
         Runner(reloader.stream, FORMATS["eve"], sink, reloader, print),
         Journal(directory / "state"),
     )
+
+    def stop_when_stuck(sentence):
+        runner.stopping |= "Alerts wait" in sentence
+
+    runner.notify = stop_when_stuck
 
     class Once(Follower):
         def poll(self):
@@ -202,6 +209,20 @@ def test_a_crash_while_writing_alerts_loses_and_repeats_none(tmp_path, share):
     follow_once(tmp_path)
     sources = [json.loads(line)["src_ip"] for line in (tmp_path / "alerts").read_text().splitlines()]
     assert sources == [f"10.0.0.{n}" for n in range(4)]
+
+
+def test_alerts_wait_over_restarts_for_a_syslog_server_that_is_down(tmp_path):
+    (tmp_path / "conn.log").write_text(HEADER + probe())
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        server.settimeout(30)
+        url = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        follow_once(tmp_path, syslog=url)
+        follow_once(tmp_path, syslog=url)
+        server.listen()
+        assert follow_once(tmp_path, syslog=url).stream.counts.flows == 0
+        with server.accept()[0] as connection:
+            assert b"198.18.0.1" in connection.recv(65536)
 
 
 def test_two_followers_cannot_share_a_state(tmp_path):

@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "bilstm": "tocsin_detector.architectures.bilstm:BiLstm",
     "mlp": "tocsin_detector.architectures.mlp:Mlp",
+    "cnn": "tocsin_detector.architectures.cnn:Cnn",
+    "cnn-gru": "tocsin_detector.architectures.cnn_gru:CnnGru",
+    "gru": "tocsin_detector.architectures.gru:Gru",
+    "autoencoder": "tocsin_detector.architectures.autoencoder:Autoencoder",
 }
+LABEL_FREE = ("gru", "autoencoder")
+"""These learn what benign traffic is like, and take every unlabelled flow for benign."""
 
 _allowed: set[str] = set()
 

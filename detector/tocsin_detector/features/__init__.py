@@ -3,11 +3,12 @@
 Every transform is fixed. None depends on the statistics of a site's data, which sites could not share.
 """
 
+from tocsin_detector.architectures import LABEL_FREE
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import flow, table
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.flows import Flows, schema_named
-from tocsin_detector.flows.schema import FLOW, Schema
+from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW, Schema
 from tocsin_detector.spec import ModelSpec
 
 
@@ -29,7 +30,7 @@ def _spec(schema: Schema, architecture: str, own: bool) -> ModelSpec:
         return ModelSpec(architecture=architecture)
     return ModelSpec(
         flow_schema=schema.name,
-        classes=schema.classes,
+        classes=(BENIGN, ATTACK) if architecture in LABEL_FREE else schema.classes,
         architecture=architecture,
         window=1,
         own_schema=schema if own else None,

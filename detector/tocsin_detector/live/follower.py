@@ -19,10 +19,11 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.flows import FlowError, FlowParser, Flows, InputSettings
+from tocsin_detector.flows import FlowError, FlowParser, Flows, InputSettings, parquet
 from tocsin_detector.flows.diagnosis import explain_unreadable
 from tocsin_detector.flows.errors import UnknownFormatError
 from tocsin_detector.flows.files import BATCH_BYTES, find_files
+from tocsin_detector.flows.sensors import capture
 from tocsin_detector.live.log import HEAD_BYTES, TAIL_BYTES, Cursor, Found, Log, digest
 
 _SETTLE_SECONDS = 10.0
@@ -144,6 +145,8 @@ class Follower:
             lines = block[: block.rfind(b"\n") + 1]
             # A writer that does not append leaves a hole of zeros when its log is truncated.
             text = (lines or block).lstrip(b"\0")
+            if not cursor.offset and text[:4] in (*capture.MAGIC, parquet.MAGIC):
+                raise UnknownFormatError(f"{name} is not a text log, so it cannot be followed.")
             if not cursor.offset and text and (explanation := explain_unreadable(text)):
                 raise UnknownFormatError(f"{name} {explanation}.")
             if lines:

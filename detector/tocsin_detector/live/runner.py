@@ -70,7 +70,11 @@ class Runner:
 
     def follow(self, journal: Journal, start: Callable[[Progress | None], Follower]) -> None:
         """Groups stay open over a restart, so that a scan which outlasts it is still one alert."""
-        follower = start(self._restore(journal))
+        last = self._restore(journal)
+        if last and not self._deliver(journal, last, lambda: self.sink.resume(last.lines, last.mark)):
+            return
+        follower = start(last.progress if last else None)
+        self.notify(f"Following with {self.reloader}.")
         saved = complained = float("-inf")
         unsaved, problems = True, Tally()
         try:
@@ -101,20 +105,16 @@ class Runner:
         finally:
             follower.close()
 
-    def _restore(self, journal: Journal) -> Progress | None:
+    def _restore(self, journal: Journal) -> Entry | None:
         if (last := journal.read()) is None:
             return None
         entry, history = last
         self.notify(f"Going on from where the last run stopped ({journal.path}).")
         self.stream.groups = Groups(entry.groups)
         self.stream.windower.restore(HomeNetwork.parse(entry.home), history)
-        if entry.lines:
-            self.sink.resume(entry.lines, entry.mark)
-            journal.note_sent(entry)
-        return entry.progress
+        return entry
 
     def _commit(self, journal: Journal, progress: Progress, lines: list[str]) -> bool:
-        """False if told to stop while the sink was unreachable. The next run then sends the lines."""
         windower = self.stream.windower
         entry = Entry(
             progress=progress,
@@ -124,10 +124,14 @@ class Runner:
             mark=self.sink.mark(),
         )
         journal.write(entry, windower.history)
+        return self._deliver(journal, entry, lambda: self.sink.write(lines))
+
+    def _deliver(self, journal: Journal, entry: Entry, send: Callable[[], None]) -> bool:
+        """False if told to stop while the sink was unreachable. The next run then sends the lines."""
         complained = False
-        while lines:
+        while entry.lines:
             try:
-                self.sink.write(lines)
+                send()
                 journal.note_sent(entry)
                 break
             except UnreachableError as error:

@@ -48,7 +48,7 @@ def detect(
         typer.Argument(metavar="FILE...", help="Logs, captures, tables or directories; - is standard input."),
     ] = None,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep reading as the logs grow and rotate.")
+        bool, typer.Option("--follow", "-f", help="Keep reading as text logs grow and rotate.")
     ] = False,
     interface: Annotated[
         str | None, typer.Option(metavar="NAME", help="Capture from this interface instead of reading files.")
@@ -116,7 +116,6 @@ def detect(
     runner = Runner(reloader.stream, chosen, sink, reloader, notify)
     live = follow or piped or bool(interface)
     if live:
-        notify(f"Watching with {reloader}.")
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(runner, "stopping", True))
     try:

@@ -1,0 +1,26 @@
+"""Brings out small differences in a flow's measures, with no statistics of anyone's data."""
+
+import torch
+from torch import Tensor, nn
+
+from tocsin_detector.features.layout import Layout
+
+_FREQUENCIES = (4.0, 12.0, 36.0)
+
+
+class Waves(nn.Module):
+    """The sine and cosine of each of the judged flow's measures, at fixed frequencies.
+
+    Squashing leaves telling values close together: 254 and 62 hops to live become 1.88 and 1.64. Parting
+    them with weights alone takes large ones, and a federation moves its weights slowly.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self._measures = torch.tensor([i for i, name in enumerate(layout.names) if "=" not in name])
+        self._frequencies = torch.tensor(_FREQUENCIES)
+        self.width = 2 * len(self._frequencies) * len(self._measures)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        phases = (inputs[:, -1].index_select(1, self._measures)[:, :, None] * self._frequencies).flatten(1)
+        return torch.cat([phases.sin(), phases.cos()], dim=1)
