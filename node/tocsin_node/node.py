@@ -7,6 +7,7 @@ from tocsin_aggregator.loop import Duty
 from tocsin_ledger.federation import Federation
 from tocsin_ledger.records import Role
 from tocsin_node.adoption import Adoption
+from tocsin_node.devices.gateway import Gateway
 from tocsin_node.holding import Holding
 from tocsin_node.keyholder import Keyholder
 from tocsin_node.models import spec_of
@@ -15,7 +16,13 @@ from tocsin_node.traffic import Traffic
 
 
 def node_duties(
-    federation: Federation, traffic: Traffic | None, *, state: Path, model_file: Path, encryption_key: bytes
+    federation: Federation,
+    traffic: Traffic | None,
+    *,
+    state: Path,
+    model_file: Path,
+    encryption_key: bytes,
+    gateway: Gateway | None = None,
 ) -> list[Duty]:
     stand_in = Aggregator(federation, state)
     spec = spec_of(federation.history.charter)
@@ -23,7 +30,8 @@ def node_duties(
     upkeep = [stand_in.move_on, adoption.adopt_model, *([traffic.read_traffic] if traffic else [])]
     if traffic is None or federation.me.role is not Role.SITE:
         return upkeep
-    site, keyholder = Site(stand_in, state, traffic.learner), Keyholder(stand_in, state, encryption_key)
+    site = Site(stand_in, state, traffic.learner, gateway)
+    keyholder = Keyholder(stand_in, state, encryption_key)
     return [
         site.submit_update,
         keyholder.give_shares,

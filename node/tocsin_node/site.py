@@ -13,6 +13,7 @@ from tocsin_ledger.history import public_key
 from tocsin_ledger.records import Phase, Posting, Round
 from tocsin_ledger.rules import RECENT_ROUNDS, Standing, bitmap_of
 from tocsin_ledger.sums import RoundSums
+from tocsin_node.devices.gateway import Gateway
 from tocsin_node.journal import Journal
 from tocsin_node.learner import Learner, RoundView
 from tocsin_sealing import Sealer
@@ -21,15 +22,22 @@ log = logging.getLogger(__name__)
 
 
 class Site:
-    def __init__(self, aggregator: Aggregator, state: Path, learner: Callable[[], Learner]) -> None:
+    def __init__(
+        self,
+        aggregator: Aggregator,
+        state: Path,
+        learner: Callable[[], Learner],
+        gateway: Gateway | None = None,
+    ) -> None:
         """`learner` gives one that holds the site's current flows."""
         self._aggregator, self._federation, self._learner = aggregator, aggregator.federation, learner
+        self._gateway = gateway
         self._journal = Journal(state / "update.journal", "update")
         self._sealer: Sealer | None = None
         self._recognised: Posting | None = None
 
     def submit_update(self) -> None:
-        if not (round_ := self._due(Phase.SUBMIT)):
+        if not (round_ := self._due(Phase.SUBMIT)) or self._awaits_devices(round_):
             return
         me = self._federation.me.number
         envelopes = Envelopes(self._federation.history, round_)
@@ -91,12 +99,20 @@ class Site:
             else None
         )
 
+    def _awaits_devices(self, round_: Round) -> bool:
+        if self._gateway is None or self._journal.entry(round_.number):
+            return False
+        weights, age = self._aggregator.line.weights(round_.parent), self._aggregator.clock.age(round_)
+        return not self._gateway.gather(round_.number, weights, age, self._federation.history.terms)
+
     def _seal(self, round_: Round, envelopes: Envelopes) -> bytes:
         me, charter = self._federation.me.number, self._federation.history.charter
         context = envelopes.context(me)
         if context.roster.bit_count() < charter.cohort_size:
             raise LedgerError("The chain shows this site a cohort smaller than the charter allows.")
-        levels = self._learner().update(self._view(round_), self._aggregator.line.weights(round_.parent))
+        learner, view = self._learner(), self._view(round_)
+        proposal = learner.propose(view, self._aggregator.line.weights(round_.parent))
+        levels = learner.quantise(view, self._gateway.blend(proposal) if self._gateway else proposal)
         sealer = self._sealer if self._sealer and self._sealer.key == envelopes.key else Sealer(envelopes.key)
         sealed = sealer.seal(charter.packing.pack(levels, envelopes.key.bits), context)
         return envelopes.encode_update(me, sealed, self._federation.sender.account)

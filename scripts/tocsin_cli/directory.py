@@ -24,6 +24,8 @@ from tocsin_ledger.joining import JoinRequest
 from tocsin_ledger.storage import read_key, read_secret, write_durably, write_key, write_secret
 from tocsin_sealing import new_wrapping_key, wrapping_public_key
 
+GROUPS_FOLDER = "groups"
+
 
 class Directory:
     def __init__(self, path: Path) -> None:
@@ -31,26 +33,38 @@ class Directory:
         self.state = path / "state"
         self.model_file = path / "model.safetensors"
         self.join_request = path / "join-request.json"
-        self.swarm_key = path / "swarm.key"
-        self.rpc_token = path / "rpc.token"
-        self.rpc_certificate = path / "rpc-ca.pem"
+        self.devices = path / "devices"
         self._settings_file = path / SETTINGS_FILE
         if not self._settings_file.is_file():
             raise CliError(
                 f"{path} holds no {SETTINGS_FILE}; run `tocsin init`, or name a directory with --dir."
             )
-        self.settings = _validated(self._document().unwrap(), self._settings_file)
+        document = _document(self._settings_file).unwrap()
+        own = _validated(document, self._settings_file)
+        self.home = path.resolve().parent.parent if own.role == "admin" and own.ledger.group else path
+        """Where the secrets are. An admin's group uses the admin's, and its settings too."""
+        if not (self.home / SETTINGS_FILE).is_file():
+            raise CliError(f"{path} is a group, and must lie in the {GROUPS_FOLDER} folder of its admin.")
+        self.swarm_key = self.home / "swarm.key"
+        self.rpc_token = self.home / "rpc.token"
+        self.rpc_certificate = self.home / "rpc-ca.pem"
+        self.settings = self._settings(document)
 
     @classmethod
     def create(
-        cls, path: Path, name: str, settings: Mapping[str, Any], account: LocalAccount | None = None
+        cls,
+        path: Path,
+        name: str,
+        settings: Mapping[str, Any],
+        account: LocalAccount | None = None,
+        group: str | None = None,
     ) -> Self:
         """Checks everything before it writes anything, and never replaces a key."""
         document = {"version": 1, **settings}
         role = _validated(document, "The new directory").role
         account, encryption_key = account or new_account(), new_wrapping_key()
         request = role != "admin" and JoinRequest.make(
-            account, name, role, wrapping_public_key(encryption_key)
+            account, name, role, wrapping_public_key(encryption_key), group
         )
         if path.exists() and any(path.iterdir()):
             raise CliError(f"{path} is not empty; choose another directory with --dir.")
@@ -68,11 +82,16 @@ class Directory:
         return self
 
     def change_settings(self, **sections: Mapping[str, Any]) -> None:
-        """Sets these values, and leaves the rest of the file as its operator wrote it."""
-        document: Any = self._document()
+        """Sets these values, or with None unsets them, and leaves the rest of the file as its operator wrote it."""
+        document: Any = _document(self._settings_file)
         for section, values in sections.items():
-            document.setdefault(section, tomlkit.table()).update(values)
-        self.settings = _validated(document.unwrap(), self._settings_file)
+            table = document.setdefault(section, tomlkit.table())
+            for name, value in values.items():
+                if value is None:
+                    table.pop(name, None)
+                else:
+                    table[name] = value
+        self.settings = self._settings(document.unwrap())
         write_secret(self._settings_file, tomlkit.dumps(document).encode())
 
     def belong_to(self, federation: Federation) -> None:
@@ -83,7 +102,7 @@ class Directory:
 
     @cached_property
     def account(self) -> LocalAccount:
-        return read_account(self.path / "account.key")
+        return read_account(self.home / "account.key")
 
     @property
     def encryption_key(self) -> bytes:
@@ -118,6 +137,8 @@ class Directory:
         ledger = self.settings.ledger
         if ledger.contract is None:
             step = "`tocsin deploy`" if self.settings.role == "admin" else "`tocsin join INVITATION`"
+            if any(self.path.glob(f"{GROUPS_FOLDER}/*/{SETTINGS_FILE}")):
+                step = f"the command for one of its groups, with --dir {self.path / GROUPS_FOLDER / 'NAME'}"
             raise CliError(f"{self.path} belongs to no federation yet; run {step}.")
         account = self.account if signing else None
         return Federation(
@@ -141,11 +162,25 @@ class Directory:
                 raise CliError(f"Another copy is already running in {self.path}.") from None
             yield
 
-    def _document(self) -> tomlkit.TOMLDocument:
-        try:
-            return tomlkit.parse(self._settings_file.read_text("utf-8-sig"))
-        except (TOMLKitError, UnicodeDecodeError) as error:
-            raise CliError(f"{self._settings_file} is not TOML in UTF-8 ({error}).") from None
+    def _settings(self, document: dict[str, Any]) -> Settings:
+        if self.home is not self.path:
+            file = self.home / SETTINGS_FILE
+            shared = _document(file).unwrap()
+            _validated(shared, file)
+            for name in ("contract", "founding"):
+                shared.get("ledger", {}).pop(name, None)
+            document = shared | {
+                name: shared.get(name, {}) | value if isinstance(value, dict) else value
+                for name, value in document.items()
+            }
+        return _validated(document, self._settings_file)
+
+
+def _document(file: Path) -> tomlkit.TOMLDocument:
+    try:
+        return tomlkit.parse(file.read_text("utf-8-sig"))
+    except (TOMLKitError, UnicodeDecodeError) as error:
+        raise CliError(f"{file} is not TOML in UTF-8 ({error}).") from None
 
 
 def _validated(document: Mapping[str, Any], source: object) -> Settings:

@@ -19,7 +19,7 @@ def fresh_model(admin: Directory, architecture: str, like: Path | None) -> tuple
     """For the schema of `like`, else of the first local site's logs, else for the flow schema."""
     allow_plugins([architecture])
     examples: list[tuple[Path, InputSettings]] = (
-        [(like, admin.settings.inputs.relative_to(admin.path))] if like else []
+        [(like, admin.settings.inputs.relative_to(admin.home))] if like else []
     )
     for site in local_members(admin):
         examples += [

@@ -99,19 +99,21 @@ def choose_keyholders(sites: Mapping[str, Recipient], names: Sequence[str]) -> l
     return [site for name, site in sites.items() if name in names]
 
 
-def hold_first_ceremony(admin: Directory, names: Sequence[str] = (), bits: int = 2048) -> list[str]:
-    """The keyholders' names: by default the first three sites."""
+def first_keyholders(admin: Directory, names: Sequence[str] = ()) -> dict[str, Recipient]:
+    """By default the first three sites."""
     sites = {request.name: request for request in founders(admin) if request.role == "site"}
-    names = names or list(sites)[:3]
-    write_durably(
-        admin.path / "ceremony.json", Ceremony.hold(choose_keyholders(sites, names), bits).to_bytes()
-    )
-    return [name for name in sites if name in names]
+    chosen = choose_keyholders(sites, names or list(sites)[:3])
+    return {name: site for name, site in sites.items() if site in chosen}
 
 
-def deploy(
-    admin: Directory, charter: Charter, weights: Weights, terms: Terms, predecessor: str = ""
-) -> Federation:
+def hold_first_ceremony(admin: Directory, names: Sequence[str] = (), bits: int = 2048) -> list[str]:
+    """The keyholders' names."""
+    keyholders = first_keyholders(admin, names)
+    write_durably(admin.path / "ceremony.json", Ceremony.hold(list(keyholders.values()), bits).to_bytes())
+    return list(keyholders)
+
+
+def ready_to_deploy(admin: Directory, cohort_size: int) -> tuple[Ceremony, list[JoinRequest]]:
     if contract := admin.settings.ledger.contract:
         raise CliError(f"{admin.path} has already deployed a federation, at {contract}.")
     if not (admin.path / "ceremony.json").exists():
@@ -119,9 +121,15 @@ def deploy(
     ceremony, requests = Ceremony.read(admin.path / "ceremony.json"), founders(admin)
     if not ceremony.shares.keys() <= {request.account for request in requests}:
         raise CliError("A keyholder is no longer a founder; run `tocsin keygen` again.")
-    if (sites := sum(request.role == "site" for request in requests)) < terms.cohort_size:
-        raise CliError(f"{sites} sites cannot make a cohort of {terms.cohort_size}.")
+    if (sites := sum(request.role == "site" for request in requests)) < cohort_size:
+        raise CliError(f"{sites} sites cannot make a cohort of {cohort_size}.")
+    return ceremony, requests
 
+
+def deploy(
+    admin: Directory, charter: Charter, weights: Weights, terms: Terms, predecessor: str = ""
+) -> Federation:
+    ceremony, requests = ready_to_deploy(admin, terms.cohort_size)
     sender = Sender(admin.chain(), admin.account)
     federation = governance.deploy(
         sender,
@@ -134,7 +142,7 @@ def deploy(
         predecessor=predecessor,
     )
     admin.belong_to(federation)
-    local = {member.account.address: member for member in local_members(admin)}
+    local = {str(member.account.address): member for member in local_members(admin)}
     for request in requests:
         if member := local.get(request.account):
             _join_locally(admin, member, request)

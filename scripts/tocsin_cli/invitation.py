@@ -21,6 +21,8 @@ from tocsin_ledger.ceremony import Recipient
 from tocsin_ledger.chain import LOOPBACK, Chain
 from tocsin_ledger.documents import Address, Document
 from tocsin_ledger.federation import Federation
+from tocsin_ledger.group_names import GROUP_NAME
+from tocsin_ledger.joining import JoinRequest
 from tocsin_ledger.storage import read_secret, write_durably, write_secret
 from tocsin_sealing import decrypt_with, encrypt_to
 
@@ -36,6 +38,7 @@ class Access(Document):
     chain_id: int
     contract: Address
     founding: str
+    group: str | None = Field(default=None, pattern=GROUP_NAME, exclude_if=lambda group: group is None)
     confirmations: int
     swarm_key: str | None
     peers: tuple[str, ...]
@@ -64,6 +67,7 @@ def invite(admin: Directory, member: Recipient) -> Invitation:
         chain_id=ledger.chain_id,
         contract=ledger.contract,
         founding=ledger.founding,
+        group=ledger.group,
         confirmations=ledger.confirmations,
         swarm_key=read_secret(admin.swarm_key).decode(errors="replace") if admin.swarm_key.exists() else None,
         peers=ipfs.peers,
@@ -92,6 +96,10 @@ def read_access(directory: Directory, invitation: Invitation) -> Access:
 def join(directory: Directory, invitation: Invitation, address: str | None = None) -> Federation:
     """Changes the directory only once the invitation has proved to lead to its signer's federation."""
     access = read_access(directory, invitation)
+    declared = JoinRequest.read(directory.join_request).group if directory.join_request.exists() else None
+    if declared not in (None, access.group):
+        offered = f"the group {access.group}" if access.group else "no group"
+        raise CliError(f"This member asked to join the group {declared}, but the invitation is to {offered}.")
     current = directory.settings.ledger
     elsewhere = (current.contract, current.founding) != (access.contract, access.founding)
     # Until its node has run, a member that took the wrong invitation can simply take the right one.
@@ -118,7 +126,9 @@ def settle_in(directory: Directory, access: Access, address: str | None = None) 
         ipfs["api"] = access.shared_ipfs
     elif address := address or directory.settings.ipfs.address or _own_address(access):
         ipfs |= {"address": address, "listen": _listen_for(address)}
-    ledger = access.model_dump(include={"rpc_url", "chain_id", "contract", "founding", "confirmations"})
+    ledger = access.model_dump(include={"rpc_url", "chain_id", "contract", "founding", "confirmations"}) | {
+        "group": access.group
+    }
     directory.change_settings(ledger=ledger, ipfs=ipfs)
 
 

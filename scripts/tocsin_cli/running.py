@@ -1,8 +1,6 @@
 """Starts a member's long-running process from its directory."""
 
 import logging
-import signal
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -16,12 +14,14 @@ from tocsin_cli.directory import Directory
 from tocsin_cli.errors import CliError
 from tocsin_cli.kubo import multiaddr
 from tocsin_cli.logs import start_logging
+from tocsin_cli.stopping import stop_on_signal
 from tocsin_detector.errors import DetectorError
 from tocsin_ledger.charter import Charter
 from tocsin_ledger.federation import Federation
 from tocsin_ledger.rules import RECENT_ROUNDS
 
 if TYPE_CHECKING:
+    from tocsin_node.devices.gateway import Gateway
     from tocsin_node.traffic import Traffic
 
 log = logging.getLogger(__name__)
@@ -32,14 +32,14 @@ def run_aggregator(directory: Directory) -> None:
         raise CliError(
             f"{directory.path} is the directory of {_a(directory)}; name an aggregator's with --dir."
         )
-    _run(directory, lambda federation: Aggregator(federation, directory.state).duties())
+    _run(directory, lambda federation, _: Aggregator(federation, directory.state).duties())
 
 
 def run_node(directory: Directory) -> None:
     if directory.settings.role not in ("site", "watcher"):
         raise CliError(f"{directory.path} is the directory of {_a(directory)}; name a site's with --dir.")
 
-    def duties(federation: Federation) -> list[Duty]:
+    def duties(federation: Federation, stack: ExitStack) -> list[Duty]:
         from tocsin_node.node import node_duties
         from tocsin_sealing import wrapping_public_key
 
@@ -48,12 +48,14 @@ def run_node(directory: Directory) -> None:
             raise CliError(
                 f"The encryption key in {directory.path} is not the one that this member joined with."
             )
+        traffic = open_traffic(directory, federation.history.charter)
         return node_duties(
             federation,
-            open_traffic(directory, federation.history.charter),
+            traffic,
             state=directory.state,
             model_file=directory.model_file,
             encryption_key=encryption_key,
+            gateway=open_gateway(directory, federation.history.charter, traffic, stack),
         )
 
     _run(directory, duties)
@@ -93,11 +95,27 @@ def open_traffic(directory: Directory, charter: Charter) -> "Traffic | None":
     return traffic
 
 
-def _run(directory: Directory, duties: Callable[[Federation], list[Duty]]) -> None:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # Setting an event takes a lock that the interrupted main thread may hold.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+def open_gateway(
+    directory: Directory, charter: Charter, traffic: "Traffic | None", stack: ExitStack
+) -> "Gateway | None":
+    """None unless the site serves light devices. Its port is open until the stack closes."""
+    settings = directory.settings.devices
+    if settings.port is None:
+        return None
+    if traffic is None or directory.settings.role != "site":
+        raise CliError("Only a site can be a gateway; remove `port` from a watcher's [devices].")
+    from tocsin_node.devices.enrolment import Enrolment
+    from tocsin_node.devices.gateway import Gateway
+    from tocsin_node.devices.server import serving_devices
+
+    gateway = Gateway(Enrolment(directory.devices), charter, traffic.validation, settings.wait_seconds)
+    stack.enter_context(serving_devices(gateway, settings.host, settings.port))
+    log.info("Serving devices on %s port %d.", settings.host, settings.port)
+    return gateway
+
+
+def _run(directory: Directory, duties: Callable[[Federation, ExitStack], list[Duty]]) -> None:
+    stop = stop_on_signal()
     start_logging()
     settings = directory.settings
     with directory.locked(), ExitStack() as stack:
@@ -108,7 +126,7 @@ def _run(directory: Directory, duties: Callable[[Federation], list[Duty]]) -> No
         federation.ipfs.peer_id()
         address = settings.ipfs.address and multiaddr(settings.ipfs.address, settings.ipfs.swarm_port)
         loop = Loop(
-            federation, [Peers(federation, address).reach_peers, *duties(federation)], (DetectorError,)
+            federation, [Peers(federation, address).reach_peers, *duties(federation, stack)], (DetectorError,)
         )
         if settings.monitor.port:
             stack.enter_context(monitoring(loop, settings.monitor.host, settings.monitor.port))

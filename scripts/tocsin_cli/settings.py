@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tocsin_detector.flows.settings import InputSettings
 from tocsin_ledger.documents import Address
+from tocsin_ledger.group_names import GROUP_NAME
+from tocsin_node.devices.settings import DeviceSettings
 from tocsin_node.response.settings import ResponseSettings
 from tocsin_node.sharing.settings import SharingSettings
 
@@ -26,6 +28,8 @@ class LedgerSettings(Section):
     contract: Address | None = None
     founding: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
     """The fingerprint of the charter, the founders and the first key."""
+    group: str | None = Field(default=None, pattern=GROUP_NAME)
+    """The device group that the contract serves."""
     confirmations: int = Field(default=0, ge=0, le=1000)
     """Blocks to wait before acting on an event. 0 suits a chain with instant finality."""
 
@@ -66,3 +70,4 @@ class Settings(Section):
     monitor: MonitorSettings = MonitorSettings()
     sharing: SharingSettings = SharingSettings()
     response: ResponseSettings = ResponseSettings()
+    devices: DeviceSettings = DeviceSettings()

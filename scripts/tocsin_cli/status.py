@@ -94,6 +94,7 @@ def status_of(federation: Federation) -> dict[str, Any]:
 
 def show_status(status: dict[str, Any]) -> None:
     facts = {
+        "Group": status.get("group"),
         "Federation": f"{status['contract']} on chain {status['chain_id']}",
         "Founding": status["founding"],
         "Admin": status["admin"],

@@ -100,4 +100,4 @@ def _fit(model: Any, training: Samples) -> _Fitted:
 
 
 def _has_both(samples: Samples) -> bool:
-    return 0 < np.count_nonzero(samples.targets) < len(samples)
+    return 0 < int(np.count_nonzero(samples.targets)) < len(samples)

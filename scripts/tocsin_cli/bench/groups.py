@@ -11,7 +11,6 @@ from tocsin_cli.bench.federation import Federation
 from tocsin_cli.errors import CliError
 from tocsin_cli.group_options import Method, checked_group
 from tocsin_cli.scenario import Scenario
-from tocsin_cli.site_data import SiteData
 from tocsin_detector.evaluation import predict
 from tocsin_detector.samples import Samples
 from tocsin_detector.weights import Floats
@@ -59,7 +58,7 @@ def _line(scenario: Scenario, name: str, numbers: list[int]) -> Scenario:
     sites = [
         replace(s, attack=s.attack and s.attack.model_copy(update={"colluders": colluders})) for s in sites
     ]
-    tests = [_test_flows(scenario, site) for site in sites if site.attack is None]
+    tests = [scenario.test] if scenario.options.test else [s.test for s in sites if s.attack is None]
     return replace(scenario, sites=sites, test=Samples.concatenate(tests))
 
 
@@ -98,13 +97,9 @@ def compare(
             else:
                 assert shared
                 flaggers = [shared] * len(sites)
-            tests = [_test_flows(whole, site) for site in sites]
+            tests = [whole.test if whole.options.test else site.test for site in sites]
             results.append(_result(name, method, flaggers, tests, attacks))
     return results
-
-
-def _test_flows(scenario: Scenario, site: SiteData) -> Samples:
-    return scenario.test if scenario.options.test else site.test
 
 
 def _result(

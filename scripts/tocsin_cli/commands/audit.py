@@ -8,6 +8,7 @@ import typer
 
 from tocsin_cli.directory_option import SETTINGS_FILE, DirOption, chosen_path, open_directory
 from tocsin_cli.errors import CliError
+from tocsin_cli.group_options import GroupOption
 from tocsin_cli.output import JsonFlag, report
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ def export(
 def audit(
     path: BundleOrLive = None,
     directory: DirOption = None,
+    group: GroupOption = None,
     expect_head: Annotated[
         str | None,
         typer.Option(
@@ -83,8 +85,8 @@ def audit(
         raise CliError(
             "--expect-head takes a block hash of 64 hexadecimal digits, as `tocsin status` prints it."
         )
-    if path and earlier:
-        raise CliError("A bundle is audited on its own; --from is for the live audit.")
+    if path and (earlier or group):
+        raise CliError("A bundle is audited on its own; --from and --group are for the live audit.")
 
     from tocsin_cli.auditing.text import audit_lines
     from tocsin_ledger.audit import audit_bundle, audit_ledger
@@ -93,15 +95,23 @@ def audit(
     head = bytes.fromhex(expect_head[-64:]) if expect_head else None
     if path:
         result = audit_bundle(path, head, progress)
-    else:
-        from tocsin_cli.auditing.archives import earlier_bundles
+        report(as_json, result.to_json(), *audit_lines(result, live=False))
+        raise typer.Exit(0 if result.ok else 1)
 
-        member = open_directory(directory)
+    from tocsin_cli import groups
+    from tocsin_cli.auditing.archives import earlier_bundles
+
+    chosen, results = groups.deployed(groups.choose_all(directory, group)), {}
+    if progress or earlier:
+        groups.only(chosen)
+    for name, member in chosen.items():
         federation = member.federation(signing=False)
         with earlier_bundles(member, earlier or ()) as bundles:
-            result = audit_ledger(LiveLedger(federation, bundles), head, progress)
-    report(as_json, result.to_json(), *audit_lines(result, live=path is None))
-    raise typer.Exit(0 if result.ok else 1)
+            results[name] = audit_ledger(LiveLedger(federation, bundles), head, progress)
+    ok = all(result.ok for result in results.values())
+    reports = {name: (each.to_json(), audit_lines(each, live=True)) for name, each in results.items()}
+    groups.report_each(as_json, reports, ok=ok)
+    raise typer.Exit(0 if ok else 1)
 
 
 @app.command()

@@ -7,9 +7,11 @@ import typer
 
 from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
+from tocsin_cli.group_options import GroupOption
 from tocsin_cli.output import JsonFlag, report
 
 if TYPE_CHECKING:
+    from tocsin_cli.directory import Directory
     from tocsin_ledger.history import History
     from tocsin_ledger.records import Member
 
@@ -29,24 +31,29 @@ ProposalArgument = Annotated[
 def add(
     requests: Annotated[list[Path], typer.Argument(metavar="REQUEST...", help="Join requests.")],
     directory: DirOption = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Their device group. Default: the one each declares.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add founders or, after deployment, propose members and write their invitations."""
-    from tocsin_cli import founding
+    from tocsin_cli import founding, groups
     from tocsin_ledger.governance import propose_admission, top_up
     from tocsin_ledger.joining import JoinRequest
 
-    admin = open_directory(directory).as_admin()
-    federation = admin.federation() if admin.settings.ledger.contract else None
+    whole = open_directory(directory).as_admin()
+    received = [JoinRequest.read(path) for path in requests]
     added: list[dict[str, object]] = []
     lines = []
-    for request in [JoinRequest.read(path) for path in requests]:
-        who = f"{request.name} ({request.role}, {request.account})"
-        added.append({"name": request.name, "account": request.account, "role": request.role})
-        if federation is None:
+    for request, name in zip(received, groups.groups_for(whole, received, group), strict=True):
+        admin = groups.group_of(whole, name)
+        who = f"{request.name} ({request.role}, {request.account}){f' to the group {name}' if name else ''}"
+        added.append({"name": request.name, "account": request.account, "role": request.role, "group": name})
+        if admin.settings.ledger.contract is None:
             founding.add_founder(admin, request)
             lines.append(f"Added {who} as a founder.")
             continue
+        federation = admin.federation()
         proposal = propose_admission(federation, request)
         invitation = founding.write_invitation(admin, request, request.name)
         top_up(federation.sender, [request.account])
@@ -58,12 +65,14 @@ def add(
 
 
 @member.command()
-def remove(name: NameArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def remove(
+    name: NameArgument, directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False
+) -> None:
     """Propose to remove a member. Should it ever return, it has the trust it left with."""
     from tocsin_cli import founding
     from tocsin_ledger.governance import propose_removal
 
-    admin = open_directory(directory).as_admin()
+    admin = _open(directory, group).as_admin()
     if admin.settings.ledger.contract is None:
         founding.remove_founder(admin, name)
         report(as_json, {"proposal": None}, f"{name} is no longer a founder.")
@@ -88,29 +97,36 @@ def approve(proposal: ProposalArgument, directory: DirOption = None, as_json: Js
 
 
 @member.command()
-def withdraw(proposal: ProposalArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def withdraw(
+    proposal: ProposalArgument,
+    directory: DirOption = None,
+    group: GroupOption = None,
+    as_json: JsonFlag = False,
+) -> None:
     """As the admin, withdraw a proposal."""
-    open_directory(directory).federation().call("Members", "withdraw", proposal)
+    _open(directory, group).federation().call("Members", "withdraw", proposal)
     report(as_json, {"proposal": proposal}, f"Withdrew proposal {proposal}.")
 
 
 @member.command()
-def invite(name: NameArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def invite(
+    name: NameArgument, directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False
+) -> None:
     """Write a member's invitation again, with the admin's current addresses and secrets."""
     from tocsin_cli.founding import write_invitation
 
-    admin = open_directory(directory).as_admin()
+    admin = _open(directory, group).as_admin()
     invited = _named(admin.federation().history, name)
     path = write_invitation(admin, invited, invited.name)
     report(as_json, {"invitation": str(path)}, f"Wrote {path}.")
 
 
 @member.command()
-def fund(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def fund(directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False) -> None:
     """From the admin's account, top up each member that is short of gas money."""
     from tocsin_ledger.governance import top_up
 
-    federation = open_directory(directory).as_admin().federation()
+    federation = _open(directory, group).as_admin().federation()
     sent = top_up(federation.sender, [m.account for m in federation.history.members.values() if m.present])
     report(as_json, {"wei": sent}, f"Topped up {len(sent)} accounts.")
 
@@ -137,21 +153,21 @@ def resume(directory: DirOption = None, as_json: JsonFlag = False) -> None:
 
 
 @whole.command("pause")
-def pause_all(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def pause_all(directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False) -> None:
     """Propose that no new round starts."""
     from tocsin_ledger.governance import propose
     from tocsin_ledger.records import Change
 
-    _proposed(as_json, propose(open_directory(directory).federation(), Change.PAUSE))
+    _proposed(as_json, propose(_open(directory, group).federation(), Change.PAUSE))
 
 
 @whole.command("resume")
-def resume_all(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def resume_all(directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False) -> None:
     """Propose that rounds start again."""
     from tocsin_ledger.governance import propose
     from tocsin_ledger.records import Change
 
-    _proposed(as_json, propose(open_directory(directory).federation(), Change.RESUME))
+    _proposed(as_json, propose(_open(directory, group).federation(), Change.RESUME))
 
 
 @whole.command()
@@ -160,6 +176,7 @@ def handover(
         str, typer.Argument(help="The account that `tocsin init --role admin` printed for them.")
     ],
     directory: DirOption = None,
+    group: GroupOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Propose a new admin."""
@@ -169,7 +186,7 @@ def handover(
 
     if not is_checksum_address(account):
         raise CliError(f"{account} is not an account as `tocsin init` prints it, capitals included.")
-    federation = open_directory(directory).federation()
+    federation = _open(directory, group).federation()
     proposal = propose_handover(federation, account)
     top_up(federation.sender, [account])
     _proposed(as_json, proposal)
@@ -179,20 +196,30 @@ def handover(
 def accept(
     contract: Annotated[str, typer.Argument(help="The federation's address, as `tocsin status` prints it.")],
     directory: DirOption = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The device group that it serves.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """As the approved new admin, take the role."""
     from eth_utils.address import is_hex_address
 
+    from tocsin_cli.groups import group_of
     from tocsin_ledger.federation import Federation
 
-    admin = open_directory(directory).as_admin()
+    admin = group_of(open_directory(directory).as_admin(), group)
     if not is_hex_address(contract):
         raise CliError(f"{contract} is not a contract's address.")
     federation = Federation(admin.chain(), admin.ipfs(), contract, admin.account, keep=1)
     federation.call("Members", "acceptAdmin")
     admin.belong_to(federation)
     report(as_json, {"admin": admin.account.address}, f"{admin.account.address} is now the admin.")
+
+
+def _open(path: Path | None, group: str | None) -> "Directory":
+    from tocsin_cli.groups import choose_one
+
+    return choose_one(path, group)
 
 
 def _proposed(as_json: bool, proposal: int) -> None:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tocsin_cli import scenario_options as options
+from tocsin_cli.errors import CliError
+from tocsin_cli.group_options import GroupRulesOption, MethodOption
 from tocsin_cli.output import JsonFlag, console, print_json, printable
 
 if TYPE_CHECKING:
@@ -39,6 +41,8 @@ def simulate(
     alpha: options.AlphaOption = 0.5,
     cohort_size: options.CohortSizeOption = 3,
     epsilon: options.EpsilonOption = None,
+    groups: GroupRulesOption = None,
+    methods: MethodOption = None,
     directory: Annotated[
         Path | None,
         typer.Option("--dir", metavar="DIR", help="For the records. Default: a folder under ./tocsin-runs."),
@@ -46,6 +50,13 @@ def simulate(
     as_json: JsonFlag = False,
 ) -> None:
     """Run demo's training and rules in one process, without chain or encryption."""
+    if methods and not groups:
+        raise CliError(
+            "--method compares ways to train groups; for one group of all sites, add --group 'all=*'."
+        )
+    if groups and defence != "tocsin":
+        raise CliError("Groups train through the gate; leave out --defence, and compare with --method.")
+
     from tocsin_cli.bench import simulation
     from tocsin_cli.scenario import build_scenario
 
@@ -66,8 +77,15 @@ def simulate(
             epsilon=epsilon,
         )
     )
-    directory = directory or Path("tocsin-runs") / simulation.settings_of(scenario, defence).name
     out = console(stderr=as_json)
+    if groups:
+        from tocsin_cli.bench.group_run import simulate_groups
+
+        document = simulate_groups(scenario, groups, methods or (), directory, out)
+        if as_json:
+            print_json(document)
+        return
+    directory = directory or Path("tocsin-runs") / simulation.settings_of(scenario, defence).name
     run = simulation.simulate(
         scenario, defence, directory, lambda row: out.print(_round(row), soft_wrap=True)
     )

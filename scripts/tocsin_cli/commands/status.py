@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from tocsin_cli.directory_option import DirOption, open_directory
-from tocsin_cli.output import JsonFlag, print_json, report
+from tocsin_cli.group_options import GroupOption
+from tocsin_cli.output import JsonFlag, report
 
 app = typer.Typer()
 
@@ -14,19 +15,29 @@ app = typer.Typer()
 @app.command()
 def status(
     directory: DirOption = None,
+    group: GroupOption = None,
     after_round: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="First wait until this round has ended.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the round, the model, each member's trust and the open proposals."""
+    from tocsin_cli import groups
     from tocsin_cli.status import await_round, show_status, status_of
 
-    federation = open_directory(directory).federation(keep=6, signing=False)
-    if after_round:
-        await_round(federation, after_round)
-    found = status_of(federation)
-    (print_json if as_json else show_status)(found)
+    found = {}
+    for name, member in groups.deployed(groups.choose_all(directory, group)).items():
+        federation = member.federation(keep=6, signing=False)
+        if after_round:
+            await_round(federation, after_round)
+        found[name] = {"group": member.settings.ledger.group, **status_of(federation)}
+    if as_json:
+        groups.report_each(True, {name: (each, ()) for name, each in found.items()})
+        return
+    for place, each in enumerate(found.values()):
+        if place:
+            print()
+        show_status(each)
 
 
 @app.command()
