@@ -259,7 +259,7 @@ def show(report: dict[str, Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", type=int, default=12)
-    parser.add_argument("--weights", type=int, default=13_000)
+    parser.add_argument("--weights", type=int, default=5162)
     parser.add_argument("--slot-bits", type=int, default=7)
     parser.add_argument("--key-bits", type=int, default=2048, choices=sealing.KEY_SIZES)
     parser.add_argument("--repeats", type=int, default=3, help="each step's fastest pass counts")

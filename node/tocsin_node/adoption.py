@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tocsin_aggregator.aggregator import Aggregator
+from tocsin_detector.decoys import for_validation
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.evaluation import losses
 from tocsin_detector.model_file import load_model, save_model
@@ -51,7 +52,7 @@ class Adoption:
             return True
         if self._validation is None or current.spec != self._spec:
             return True
-        samples = self._validation().capped(VALIDATION_FLOWS)
+        samples = for_validation(self._spec, self._validation().capped(VALIDATION_FLOWS))
         if not len(samples):
             return True
         new, old = (

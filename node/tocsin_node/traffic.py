@@ -82,7 +82,12 @@ class LoggedTraffic:
     def _read(self) -> Samples:
         began = time.monotonic()
         flows = recent_flows(
-            self._paths, self._inputs, per_class=self._flows_per_class, days=self._days, notify=log.warning
+            self._paths,
+            self._inputs,
+            per_class=self._flows_per_class,
+            days=self._days,
+            presume_benign=self._spec.label_free,
+            notify=log.warning,
         )
         samples = labelled_samples(self._spec, flows, self._home)
         now = time.monotonic()

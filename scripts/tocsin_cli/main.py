@@ -3,8 +3,10 @@
 import importlib
 import pkgutil
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from tocsin_cli import commands
 from tocsin_cli.errors import CliError
@@ -13,7 +15,24 @@ from tocsin_detector.errors import DetectorError
 from tocsin_ledger.errors import LedgerError
 from tocsin_sealing.errors import SealingError
 
+# As a new user meets them: trying it, detecting, founding, running, changing, checking and responding.
+_ORDER = (
+    "demo simulate report data flows evaluate calibrate detect model devnet init keygen deploy join ipfs node "
+    "aggregator device status doctor member federation export audit trace prune explore watchlist blocks controller"
+)
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        places = {name: place for place, name in enumerate(_ORDER.split())}
+        for command in self.commands.values():
+            # A summary that is given is wrapped, where one that is derived is cut short.
+            command.short_help = (command.help or "").partition("\n\n")[0]
+        return sorted(self.commands, key=lambda name: places.get(name, len(places)))
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Train one intrusion detector together, without sharing traffic.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,

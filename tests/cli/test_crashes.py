@@ -33,7 +33,7 @@ class Running:
         self.lab, self._children, self._devnet = lab, children, devnet
         self.directories = {member.directory.path.name: member.directory for member in lab.members}
         self.processes = {name: start_member(children, each) for name, each in self.directories.items()}
-        self.committed = {}
+        self.committed, self.killed = {}, set()
 
     def pids(self):
         return {name: child.pid for name, child in self.processes.items()} | launch.status(self._devnet)[
@@ -54,6 +54,21 @@ class Running:
             assert time.monotonic() < give_up, "the federation has stalled"
             time.sleep(pause)
 
+    def kill_in(self, victim, phase, delay):
+        """Whether the kill is known to have come in that phase. One that came just after it is not counted."""
+        self.watch_until(lambda r: r.phase is phase and victim in self.pids())
+        time.sleep(delay)
+        pid, seen = self.pids().get(victim), self.watch_until(lambda _: True)
+        if pid is None or pid in self.killed or seen.phase is not phase:
+            return False
+        number = seen.number
+        os.kill(pid, signal.SIGKILL)
+        self.killed.add(pid)
+        if victim == "chain":  # there is nothing left to ask
+            return True
+        after = self.watch_until(lambda _: True)
+        return (after.number, after.phase) == (number, phase)
+
     def log(self):
         lines = (line for child in self.processes.values() for line in child.log.read_text().splitlines())
         return [json.loads(line) for line in lines if not line.startswith("tocsin: ")]
@@ -67,21 +82,12 @@ def running(tmp_path, **options):
 
 def kill_and_check(tmp_path, plan):
     with running(tmp_path, sites=4, phase_seconds=120) as federation:
-        lab, kills, last = federation.lab, Counter(), 0
+        lab, draw = federation.lab, random.Random(0)
+        federation.watch_until(lambda r: r.phase > Phase.SUBMIT)
         for victim, phase in plan:
-            # A phase can end between seeing it and the kill. Such a kill does no harm, but is not counted.
-            while True:
-                seen = federation.watch_until(lambda r, last=last: r.number > last and len(r.updates) > 0)
-                pid = federation.pids()[victim]
-                seen = federation.watch_until(lambda r, phase=phase: r.phase is phase)
-                last = seen.number
-                os.kill(pid, signal.SIGKILL)
-                if (
-                    federation.watch_until(lambda _: True).opened_at.keys() == set(PHASES[:phase])
-                    or victim == "chain"
-                ):
-                    break
-            kills[victim, phase] += 1
+            while not federation.kill_in(victim, phase, draw.uniform(0, 0.05)):
+                pass
+        last = federation.watch_until(lambda _: True).number
         federation.watch_until(lambda r: r.number > last + 1)
         history, ipfs = lab.history, lab.federation.ipfs
 
@@ -104,19 +110,20 @@ def kill_and_check(tmp_path, plan):
         export_bundle(lab.federation, tmp_path / "ledger.zip")
     report = audit_bundle(tmp_path / "ledger.zip")
     assert report.ok, report.findings
-    print(f"{kills.total()} kills in {last} rounds, {dict(endings)}")
+    print(f"{len(plan)} kills in {last} rounds, {dict(endings)}")
 
 
 def test_each_kind_of_process_resumes_after_a_kill(tmp_path):
-    phases = random.Random(0).sample(PHASES, 4)
-    kill_and_check(tmp_path, zip(VICTIMS, itertools.cycle(phases)))
+    kill_and_check(tmp_path, list(zip(VICTIMS, itertools.cycle(PHASES))))
 
 
 @pytest.mark.long
-def test_200_kills_in_every_phase_lose_nothing(tmp_path):
-    plan = list(itertools.product(VICTIMS, PHASES)) * 10
-    random.Random(1).shuffle(plan)
-    kill_and_check(tmp_path, plan)
+@pytest.mark.parametrize("seed", range(5))
+def test_200_kills_in_every_phase_lose_nothing(tmp_path, seed):
+    """40 a seed: every kind of process twice in every phase, and often several in one round."""
+    draw = random.Random(seed)
+    orders = {phase: draw.sample(VICTIMS * 2, 10) for phase in PHASES}
+    kill_and_check(tmp_path, [(orders[phase][turn], phase) for turn in range(10) for phase in PHASES])
 
 
 @pytest.mark.long
