@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 MAX_SITES = 128
-DEFAULT_ROUNDS = 12
+DEFAULT_ROUNDS = 10
 
 
 class SplitKind(StrEnum):

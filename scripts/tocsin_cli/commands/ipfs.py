@@ -25,6 +25,7 @@ def run(
     """Run the member's private IPFS node, as set under [ipfs], until stopped."""
     import logging
     import signal
+    import time
 
     from tocsin_cli.kubo import Kubo
     from tocsin_cli.logs import start_logging
@@ -47,6 +48,6 @@ def run(
         with run_kubo(kubo, path / "logs", lambda: settings.peers, collect_every):
             log.info("IPFS is running.", extra={"api": kubo.api, "peer": kubo.peer_address(settings.address)})
             while True:
-                signal.pause()
+                time.sleep(1)  # an untimed wait would miss a signal that another thread takes
     except KeyboardInterrupt:
         log.info("Stopped.")
