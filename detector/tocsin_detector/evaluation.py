@@ -56,19 +56,18 @@ class Evaluation:
         return asdict(self)
 
 
-def flow_losses(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
+def unbounded_losses(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
+    """Each flow's cross-entropy, or the loss that a label-free model defines for itself."""
     if isinstance(module := network_with(spec, weights).module, Surprise):
+        inputs, benign = torch.from_numpy(samples.inputs), torch.from_numpy(samples.targets == 0)
         with torch.inference_mode():
-            each = module.flow_losses(
-                torch.from_numpy(samples.inputs), torch.from_numpy(samples.targets == 0)
-            )
-        unbounded: Floats = each.numpy()
-    else:
-        unbounded = -log_probabilities(spec, weights, samples.inputs)[
-            np.arange(len(samples)), samples.targets
-        ]
+            return module.flow_losses(inputs, benign).numpy()
+    return -log_probabilities(spec, weights, samples.inputs)[np.arange(len(samples)), samples.targets]
+
+
+def flow_losses(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
     # fmin, because weights that overflow to NaN must get the worst loss rather than none.
-    return np.fmin(unbounded, np.float32(LOSS_BOUND))
+    return np.fmin(unbounded_losses(spec, weights, samples), np.float32(LOSS_BOUND))
 
 
 def losses(spec: ModelSpec, weights: Floats, samples: Samples) -> Losses:

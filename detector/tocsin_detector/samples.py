@@ -13,7 +13,7 @@ from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema
 from tocsin_detector.features.windows import Windower, Windows
 from tocsin_detector.flows import Flows
-from tocsin_detector.flows.schema import BENIGN
+from tocsin_detector.flows.schema import BENIGN, FLOW
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
@@ -89,7 +89,9 @@ def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Sample
     if windows.hosts.any():
         order = np.argsort(table["time"].to_numpy()[rows], kind="stable")
     else:
-        order = np.lexsort((targets, _fingerprints(windows.features[windows.judged[rows]])))
+        # A table may repeat a row under several families.
+        ties = targets if spec.flow_schema == FLOW.name else labels.rank("dense").to_numpy()
+        order = np.lexsort((ties, targets, _fingerprints(windows.features[windows.judged[rows]])))
     rows = rows[order]
     families = labels.gather(order).str.slice(0, 64).to_numpy().astype(np.str_)
     return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows])

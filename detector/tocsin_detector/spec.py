@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from tocsin_detector.architectures import LABEL_FREE
 from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW, Schema
 
 Name = Annotated[str, Field(min_length=1, max_length=128)]
@@ -28,6 +29,10 @@ class ModelSpec(BaseModel):
     hidden: int = Field(default=12, ge=1, le=512)
     own_schema: Schema | None = None
     """The definition of `flow_schema`, where that is a user's mapping and not built in."""
+
+    @property
+    def label_free(self) -> bool:
+        return self.architecture in LABEL_FREE
 
     def __hash__(self) -> int:
         return hash((self.flow_schema, self.classes, self.architecture, self.embedding, self.hidden))

@@ -1,10 +1,15 @@
 """A site's training in one round. Nothing is kept between rounds."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from tocsin_detector.architectures.surprise import Surprise
+from tocsin_detector.decoys import decoys_of
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import feature_names
 from tocsin_detector.network import network_with, probabilities, seeded
@@ -16,6 +21,9 @@ _RAREST_PRIOR = 0.01
 _PROBES, _PROBES_PER_STEP = 512, 32
 _PROBE_DENSITY = 0.6
 
+Objective = Callable[[nn.Module, int], Tensor]
+"""The loss of a network at one step of training."""
+
 
 def train(
     spec: ModelSpec, weights: Floats, samples: Samples, settings: TrainingSettings, seed: int
@@ -23,6 +31,36 @@ def train(
     if not len(samples):
         raise DetectorError("There are no labelled flows to train on.")
     random = np.random.default_rng(seed)
+    if not spec.label_free:
+        objective = _classifying(spec, weights, samples, settings, random)
+    elif samples.targets.all():
+        return on_grid(weights)  # a site that has seen only attacks has nothing to teach
+    else:
+        objective = _expecting(samples, settings, random)
+
+    network = network_with(spec, weights)
+    adam = _Adam(network.weights.numpy(), settings)
+    with seeded(seed):
+        network.module.train()
+        try:
+            for step in range(settings.steps):
+                network.gradient.zero_()
+                objective(network.module, step).backward()  # type: ignore[no-untyped-call]
+                adam.step(network.gradient.numpy())
+        finally:
+            network.module.eval()
+    if not np.isfinite(adam.weights).all():
+        raise DetectorError("Training diverged; the learning rate is too high for this architecture.")
+    return on_grid(adam.weights)
+
+
+def _classifying(
+    spec: ModelSpec,
+    weights: Floats,
+    samples: Samples,
+    settings: TrainingSettings,
+    random: np.random.Generator,
+) -> Objective:
     batches = _draw_batches(samples, settings, random)
     probes = _probes(spec, random)
     answers = torch.from_numpy(probabilities(spec, weights, probes))
@@ -32,30 +70,32 @@ def train(
         adjustment = 0.4 if len(spec.classes) == 2 else 1.0
     offsets = torch.from_numpy(adjustment * np.log(mix + _RAREST_PRIOR)).float()
 
-    network = network_with(spec, weights)
-    adam = _Adam(network.weights.numpy(), settings)
-    with seeded(seed):
-        network.module.train()
-        try:
-            for step, batch in enumerate(batches):
-                start = step * _PROBES_PER_STEP % _PROBES
-                held = slice(start, start + _PROBES_PER_STEP)
-                network.gradient.zero_()
-                logits = network.module(
-                    torch.from_numpy(np.concatenate([samples.inputs[batch], probes[held]]))
-                )
-                own, probed = logits.split([len(batch), _PROBES_PER_STEP])
-                targets = torch.from_numpy(samples.targets[batch])
-                unsettled = own.detach().softmax(dim=1).gather(1, targets[:, None])[:, 0] <= settings.settled
-                loss = (cross_entropy(own + offsets, targets, reduction="none") * unsettled).mean()
-                loss = loss + settings.anchor * cross_entropy(probed, answers[held])
-                loss.backward()  # type: ignore[no-untyped-call]
-                adam.step(network.gradient.numpy())
-        finally:
-            network.module.eval()
-    if not np.isfinite(adam.weights).all():
-        raise DetectorError("Training diverged; the learning rate is too high for this architecture.")
-    return on_grid(adam.weights)
+    def loss(module: nn.Module, step: int) -> Tensor:
+        batch, start = batches[step], step * _PROBES_PER_STEP % _PROBES
+        held = slice(start, start + _PROBES_PER_STEP)
+        logits = module(torch.from_numpy(np.concatenate([samples.inputs[batch], probes[held]])))
+        own, probed = logits.split([len(batch), _PROBES_PER_STEP])
+        targets = torch.from_numpy(samples.targets[batch])
+        unsettled = own.detach().softmax(dim=1).gather(1, targets[:, None])[:, 0] <= settings.settled
+        taught: Tensor = (cross_entropy(own + offsets, targets, reduction="none") * unsettled).mean()
+        return taught + settings.anchor * cross_entropy(probed, answers[held])
+
+    return loss
+
+
+def _expecting(samples: Samples, settings: TrainingSettings, random: np.random.Generator) -> Objective:
+    """Learns to expect the benign flows, and not their decoys. No attack is read."""
+    rows = random.choice(np.flatnonzero(samples.targets == 0), (settings.steps, settings.batch_size))
+    is_benign = torch.arange(2 * settings.batch_size) < settings.batch_size
+
+    def loss(module: nn.Module, step: int) -> Tensor:
+        assert isinstance(module, Surprise)
+        benign = samples.inputs[rows[step]]
+        inputs = torch.from_numpy(np.concatenate([benign, decoys_of(benign, random)]))
+        own, decoys = module.flow_losses(inputs, is_benign).view(2, -1).mean(dim=1)
+        return 2 * own + decoys  # as the gate weighs them
+
+    return loss
 
 
 def _probes(spec: ModelSpec, random: np.random.Generator) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from tocsin_detector.decoys import for_validation
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.network import weight_count
 from tocsin_detector.samples import Samples
@@ -54,6 +55,7 @@ class Learner:
             raise DetectorError("The charter's number of weights is not that of its architecture.")
         self._charter, self._seed = charter, seed
         self._level = charter.quantum / WEIGHT_SCALE
+        validation = for_validation(self._spec, validation, self._number("decoys", 0))
         self._flows = (
             training,
             scoring_flows(validation, self._settings.balance, self._number("validation", 0)),

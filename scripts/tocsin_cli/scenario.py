@@ -19,6 +19,7 @@ from tocsin_detector.evaluation import Evaluation, evaluate
 from tocsin_detector.features import spec_for
 from tocsin_detector.flows import read_flows
 from tocsin_detector.network import initial_weights
+from tocsin_detector.recipes import default_training
 from tocsin_detector.samples import Samples, Split, labelled_samples
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.synthetic import write_site_logs
@@ -109,7 +110,7 @@ def _read(paths: Sequence[Path], options: ScenarioOptions) -> tuple[ModelSpec, l
     spec = spec_for(read_flows(paths[0]), options.model)
     named = []
     for path in paths:
-        samples = _samples(spec, path)
+        samples = _samples(spec, path, presume_benign=spec.label_free)
         cut = len(samples) * 4 // 5
         split = Split(samples[:cut], samples[cut:], samples[:0]) if options.test else samples.split()
         if not len(split.training):
@@ -121,13 +122,13 @@ def _read(paths: Sequence[Path], options: ScenarioOptions) -> tuple[ModelSpec, l
     ]
 
 
-def _samples(spec: ModelSpec, path: Path) -> Samples:
+def _samples(spec: ModelSpec, path: Path, presume_benign: bool = False) -> Samples:
     flows = read_flows(path)
     if flows.schema != spec.flow_schema:
         raise CliError(
             f"{path} has the {flows.schema!r} schema, but the first file has {spec.flow_schema!r}."
         )
-    if not len(samples := labelled_samples(spec, flows)):
+    if not len(samples := labelled_samples(spec, flows.presumed_benign() if presume_benign else flows)):
         raise CliError(f"{path} has no labelled flows.")
     return samples
 
@@ -138,7 +139,7 @@ def charter_for(options: ScenarioOptions, spec: ModelSpec, weight_count: int) ->
         return Charter.model_validate(
             {
                 "model": spec.model_dump(mode="json"),
-                "training": TrainingSettings().model_dump(mode="json"),
+                "training": default_training(spec).model_dump(mode="json"),
                 "weight_count": weight_count,
                 "cohort_size": options.cohort_size,
                 "privacy": privacy,

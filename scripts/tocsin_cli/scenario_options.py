@@ -68,7 +68,9 @@ AttackOption = Annotated[
     ),
 ]
 LieOption = Annotated[bool, typer.Option("--lie", help="Attackers of any kind score as colluders do.")]
-ModelOption = Annotated[str, typer.Option(metavar="NAME", help="bilstm, mlp, or module:Class.")]
+ModelOption = Annotated[
+    str, typer.Option(metavar="NAME", help="bilstm, mlp, cnn, cnn-gru, gru, autoencoder, or module:Class.")
+]
 RoundsOption = Annotated[int, typer.Option(min=1, max=100_000, help="Rounds to run.")]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes the split and all training.")]
 SplitOption = Annotated[

@@ -15,7 +15,9 @@ _FLOOR = 1e-3
 _GAIN = 4.0
 """A round moves no weight far, so those that stand for logarithms are magnified."""
 _FIT = 0.3
+"""Nats for each factor of e in a benign flow's error. An untrained model's loss stays under the bound."""
 _MISS_COST = 0.25
+"""Many decoys are all but benign, and full blame for those would be paid for in false alarms."""
 
 
 class Surprise(nn.Module):

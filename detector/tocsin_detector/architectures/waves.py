@@ -17,7 +17,9 @@ class Waves(nn.Module):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self._measures = torch.tensor([i for i, name in enumerate(layout.names) if "=" not in name])
+        self._measures = torch.tensor(
+            [i for i, name in enumerate(layout.names) if "=" not in name], dtype=torch.int64
+        )
         self._frequencies = torch.tensor(_FREQUENCIES)
         self.width = 2 * len(self._frequencies) * len(self._measures)
 

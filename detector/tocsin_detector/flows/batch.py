@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -58,6 +58,10 @@ class Flows:
     """None if the format does not count packets."""
     source: str = ""
     """The file's name; the first one's, if there were several."""
+
+    def presumed_benign(self) -> "Flows":
+        """The same flows, with each unlabelled one labelled benign."""
+        return replace(self, table=self.table.with_columns(pl.col("label").fill_null(BENIGN)))
 
     @property
     def schema(self) -> str:

@@ -21,6 +21,7 @@ def recent_flows(
     per_class: int = 100_000,
     days: float | None = None,
     context: int = 8,
+    presume_benign: bool = False,
     notify: Notify | None = None,
 ) -> Flows:
     """The newest `per_class` benign flows and as many attacks, oldest first.
@@ -29,6 +30,7 @@ def recent_flows(
     either host before each of these come too, without labels and `per_class` in all, so that a model sees the
     same sequences as it will when it detects. Rows without times count as newer the later they are read.
     `days` drops what is that much older than the newest flow, and spares reading files untouched since then.
+    `presume_benign` counts each unlabelled flow as benign.
     """
     files = find_files(sources)
     oldest = -math.inf
@@ -41,6 +43,7 @@ def recent_flows(
         return _modified(file) >= oldest - _DAY
 
     for flows in iter_files(files, settings or InputSettings(), notify, may_be_recent):
+        flows = flows.presumed_benign() if presume_benign else flows
         window = concatenate([window, flows]) if window else flows
         if days is not None and flows.definition == FLOW:
             oldest = max(oldest, _newest(flows.table) - days * _DAY)

@@ -11,7 +11,7 @@ from tocsin_cli.errors import CliError
 from tocsin_cli.output import JsonFlag, report
 
 app = typer.Typer()
-model = typer.Typer(help="Fetch a model from the ledger, or pin the one in use.", no_args_is_help=True)
+model = typer.Typer(help="Fetch, pin, fine-tune or export a model.", no_args_is_help=True)
 app.add_typer(model, name="model")
 
 

@@ -1,0 +1,157 @@
+import json
+import os
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from tests.detector.traffic import PROVENANCE, model, sites, splits
+from tocsin_detector import architectures, onnx_file
+from tocsin_detector.architectures import BUILT_IN, LABEL_FREE
+from tocsin_detector.calibration import Budget, Calibration
+from tocsin_detector.decoys import for_validation
+from tocsin_detector.detector import Detector
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.evaluation import evaluate, losses
+from tocsin_detector.features import default_spec, layout_of
+from tocsin_detector.features.windows import Windower
+from tocsin_detector.flows import Schema
+from tocsin_detector.model_file import Model
+from tocsin_detector.network import initial_weights, network_with, probabilities
+from tocsin_detector.recipes import default_training
+from tocsin_detector.samples import Samples
+from tocsin_detector.scoring import Threshold
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.training import train
+from tocsin_detector.tuning import tune
+
+
+@cache
+def pooled(part):
+    return Samples.concatenate([getattr(split, part) for split in splits()])
+
+
+@cache
+def trained(architecture):
+    spec = default_spec(architecture=architecture)
+    settings = default_training(spec).model_copy(update={"steps": 60})
+    return Model(spec, train(spec, initial_weights(spec, 0), pooled("training"), settings, 0), PROVENANCE)
+
+
+@pytest.mark.parametrize("architecture", BUILT_IN)
+def test_each_architecture_learns_calibrates_and_raises_alerts(architecture):
+    learnt = trained(architecture)
+    result = evaluate(learnt.spec, learnt.weights, pooled("validation"))
+    assert result.recall - result.false_alarm_rate > (0.25 if architecture in LABEL_FREE else 0.7)
+    flows = max(sites(), key=lambda flows: flows.attack)
+    fit = Calibration.gather(learnt.spec, [flows], Budget(false_alarm_rate=0.02, unfamiliar=False)).fit(
+        learnt
+    )
+    assert fit.enough and fit.false_alarm_rate <= 0.02
+    assert Detector(learnt, fit.threshold).alerts(flows)
+
+
+@pytest.mark.parametrize("architecture", BUILT_IN)
+def test_each_architecture_trains_on_any_table_and_the_same_way_each_time(architecture):
+    number = Schema.of_groups("own", {"all": "size"})
+    word = Schema.of_groups("own", {"all": "kind"}, {"kind": "a"})
+    specs = [default_spec("nsl-kdd", architecture)] + [
+        ModelSpec(flow_schema="own", architecture=architecture, window=1, own_schema=own)
+        for own in (number, word)
+    ]
+    for spec in specs:
+        inputs = np.random.default_rng(0).random((8, 1, layout_of(spec).width), np.float32)
+        samples = replace(pooled("training")[:8], inputs=inputs, targets=np.arange(8) % 2)
+        start, settings = initial_weights(spec, 0), default_training(spec).model_copy(update={"steps": 2})
+        first, again = (train(spec, start, samples, settings, 1) for _ in range(2))
+        assert first.tobytes() == again.tobytes() != start.tobytes()
+        assert probabilities(spec, first, inputs).shape == (8, len(spec.classes))
+
+
+@pytest.mark.parametrize("architecture", LABEL_FREE)
+def test_a_label_free_model_reads_no_attack_in_training_or_validation(architecture):
+    spec, mixed = default_spec(architecture=architecture), pooled("validation")
+    benign, attacks = mixed[mixed.targets == 0], mixed[mixed.targets != 0]
+    start, settings = initial_weights(spec, 0), default_training(spec).model_copy(update={"steps": 3})
+    assert np.array_equal(*(train(spec, start, samples, settings, 0) for samples in (mixed, benign)))
+    assert np.array_equal(*(for_validation(spec, samples).inputs for samples in (mixed, benign)))
+    assert np.array_equal(train(spec, start, attacks, settings, 0), start)
+    assert losses(spec, start, for_validation(spec, attacks)) == (None, None)
+
+
+@pytest.mark.parametrize("architecture", LABEL_FREE)
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_validation_tells_against_a_model_that_flags_everything_or_nothing(architecture, shift):
+    learnt = trained(architecture)
+    flows, moved = for_validation(learnt.spec, pooled("validation")), learnt.weights.copy()
+    moved[0] += shift  # the limit
+    assert evaluate(learnt.spec, moved, flows).recall == pytest.approx(float(shift < 0), abs=0.02)
+    before, after = (losses(learnt.spec, weights, flows) for weights in (learnt.weights, moved))
+    assert 2 * after.benign + after.attack > 2 * before.benign + before.attack + 0.15
+
+
+def test_the_gru_predicts_the_judged_flow_without_seeing_it():
+    module = network_with(trained("gru").spec, trained("gru").weights).module
+    windows = torch.from_numpy(pooled("validation").inputs[:16])
+    last, earlier = windows.clone(), windows.clone()
+    last[:, -1] += 1
+    earlier[:, -2] += 1
+    assert torch.equal(module.expected(windows), module.expected(last))
+    assert not torch.equal(module.expected(windows), module.expected(earlier))
+
+
+def test_tuning_lowers_the_sites_loss_and_never_returns_a_worse_model():
+    shared, training, validation = model(), pooled("training"), pooled("validation")
+    tuned = tune(shared.spec, initial_weights(shared.spec, 0), training, validation, 2, 0)
+    assert tuned.passes and tuned.loss_after < tuned.loss_before
+    mislabelled = replace(training, targets=1 - training.targets)
+    kept = tune(shared.spec, shared.weights, mislabelled, validation, 2, 0)
+    assert (kept.passes, kept.weights.tobytes()) == (0, shared.weights.tobytes())
+
+
+def test_tuning_refuses_flows_that_could_not_show_a_loss_of_recall():
+    benign = pooled("training")[pooled("training").targets == 0]
+    with pytest.raises(DetectorError, match="calibrate"):
+        tune(model().spec, model().weights, benign, benign, 1, 0)
+
+
+@pytest.mark.parametrize("architecture", BUILT_IN)
+def test_onnxruntime_gives_the_detectors_scores(architecture):
+    learnt, flows = trained(architecture), sites()[0]
+    content = onnx_file.to_onnx(learnt)
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(content)
+    (scores,) = session.run(["score"], {"windows": Windower(learnt.spec).feed(flows.table).inputs()})
+    assert np.allclose(scores, Detector(learnt, Threshold()).score(flows)["score"], atol=1e-3)
+    facts = session.get_modelmeta().custom_metadata_map
+    assert facts["tocsin.model_hash"] == learnt.hash
+    assert json.loads(facts["tocsin.features"]) == list(layout_of(learnt.spec).names)
+
+
+@pytest.mark.parametrize("architecture", BUILT_IN)
+def test_a_tables_model_exports_too(architecture):
+    spec = default_spec("nsl-kdd", architecture)
+    assert b"nsl-kdd" in onnx_file.to_onnx(Model(spec, initial_weights(spec, 0)))
+
+
+class Moody(nn.Linear):
+    """A trace records only the branch that its example takes."""
+
+    def __init__(self, spec, layout):
+        super().__init__(layout.width, 2)
+
+    def forward(self, inputs):
+        logits = super().forward(inputs[:, -1])
+        return logits if inputs.sum() > 0 else -logits
+
+
+def test_an_export_that_answers_differently_is_refused(monkeypatch):
+    spec = ModelSpec(architecture=f"{__name__}:Moody")
+    monkeypatch.setattr(architectures, "_allowed", {spec.architecture})
+    with pytest.raises(DetectorError, match="other answers"):
+        onnx_file.to_onnx(Model(spec, initial_weights(spec, 0)))
