@@ -24,7 +24,7 @@ from tocsin_cli.children import TOCSIN, Children
 from tocsin_cli.demo.stage import Stage, found, start_member
 from tocsin_cli.devnet.launch import run_devnet
 from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions
+from tocsin_cli.scenario_options import DEFAULT_ROUNDS, ScenarioOptions
 from tocsin_ledger.bundle import Bundle, export_bundle
 from tocsin_ledger.bundle.citations import cited_by
 from tocsin_ledger.history import History
@@ -36,7 +36,7 @@ def play(folder: Path, rounds: int) -> float:
     """Leaves first.zip and ledger.zip, and returns the members' CPU seconds."""
     scenario = build_scenario(ScenarioOptions(rounds=rounds))
     with run_devnet(folder / "devnet"), Children(folder / "logs") as children:
-        admin = found(scenario, folder / "federation", folder / "devnet", aggregator=True, rounds=rounds)
+        admin = found(scenario, folder / "federation", folder / "devnet", aggregator=True)
         members = [start_member(children, member) for member in founding.local_members(admin)]
         stage, spent = Stage(admin.federation(keep=None, signing=False), members), []
         for round_ in stage.ended_rounds():
@@ -74,7 +74,7 @@ def bytes_by_kind(path: Path) -> Counter[str]:
 
 
 def main() -> None:
-    rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 20
+    rounds = int(sys.argv[1]) if len(sys.argv) > 1 else DEFAULT_ROUNDS
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         members = play(folder, rounds)
