@@ -11,10 +11,14 @@ import {ACCEPTED, HARMFUL, NO_GAIN, Report, Standing} from "./Types.sol";
 library Gate {
     uint256 internal constant STEPS = 4;
     int256 internal constant HARM_LIMIT = 100;
+    int256 internal constant CONTESTED = 180;
+    uint256 private constant BALLOT_LEEWAY = 3;
+    int256 private constant LESSON_COST = 54;
     int256 private constant HARM_LOSS = 540;
     int256 private constant HARM_MARGIN = 1_500;
     int256 private constant PLAIN_GAIN = 36;
-    int256 private constant MOST_GAIN = 564;
+    int256 private constant MOST_GAIN = 72;
+    int256 private constant MARGIN_GAIN = 200;
 
     function judge(Standing[] memory standings, uint256[] calldata cohorts, uint256 opened, Report[] calldata reports)
         internal
@@ -24,7 +28,7 @@ library Gate {
         verdicts = new uint8[](cohorts.length);
         weights = new uint16[](cohorts.length);
         uint256[] memory items = Sites.list(opened & ~(type(uint256).max << cohorts.length));
-        Panel memory panel = Panels.convene(standings, reports, items);
+        Panel memory panel = Panels.convene(standings, reports, items, 1);
         for (uint256 i = 0; i < items.length; ++i) {
             uint256 item = items[i];
             Tally memory tally = Panels.tally(panel, item);
@@ -34,11 +38,12 @@ library Gate {
     }
 
     function choose(Standing[] memory standings, Report[] calldata ballots) internal pure returns (uint8 step) {
-        Panel memory panel = Panels.convene(standings, ballots, Sites.list((1 << STEPS) - 1));
+        Panel memory panel = Panels.convene(standings, ballots, Sites.list((1 << STEPS) - 1), BALLOT_LEEWAY);
         int256 best = type(int256).max;
         for (uint8 i = 0; i < STEPS; ++i) {
             Tally memory tally = Panels.tally(panel, i);
-            if (_gains(tally) && tally.mean < best) (step, best) = (i + 1, tally.mean);
+            bool improves = _lowersLoss(tally) && tally.median < HARM_LOSS;
+            if (improves && tally.mean < best) (step, best) = (i + 1, tally.mean);
         }
     }
 
@@ -50,7 +55,13 @@ library Gate {
         return loss > margin ? loss : margin;
     }
 
+    /// @dev Learning an attack, or widening the margin, may shift the threshold a little: others shift it back.
     function _gains(Tally memory tally) private pure returns (bool) {
+        bool teaches = tally.attackMean < 0 && tally.mean <= LESSON_COST;
+        return _lowersLoss(tally) || teaches || (tally.margin < -MARGIN_GAIN && tally.mean <= CONTESTED);
+    }
+
+    function _lowersLoss(Tally memory tally) private pure returns (bool) {
         return tally.mean < 0 || tally.median < -PLAIN_GAIN;
     }
 

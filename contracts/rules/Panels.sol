@@ -14,6 +14,7 @@ struct Panel {
 /// @notice What a panel says of one cohort or candidate, in units of 1/3600 nat.
 struct Tally {
     int256 mean;
+    int256 attackMean;
     int256 median;
     int256 margin;
     bool flagged;
@@ -37,11 +38,13 @@ library Panels {
 
     int256 private constant BENIGN_WEIGHT = 2;
     uint256 private constant DISSENT_TIMES = 6;
-    uint256 private constant DISSENT_BENIGN = 432;
-    uint256 private constant DISSENT_ATTACK = 3_600;
+    uint256 private constant DISSENT_BENIGN = 720;
+    uint256 private constant DISSENT_ATTACK = 5_400;
+    int256 private constant GAIN_DISCOUNT = 3;
 
     /// @param items The cohorts or candidates that were scored.
-    function convene(Standing[] memory standings, Report[] calldata reports, uint256[] memory items)
+    /// @param leeway Multiplies what dissent allows.
+    function convene(Standing[] memory standings, Report[] calldata reports, uint256[] memory items, uint256 leeway)
         internal
         pure
         returns (Panel memory panel)
@@ -51,8 +54,8 @@ library Panels {
             panel.scores[seat] = reports[seat].scores;
             panel.voices |= uint256(standings[reports[seat].site].trust) << (16 * seat);
         }
-        uint256 silenced = _outliers(panel, items, BENIGN, DISSENT_BENIGN);
-        silenced |= _outliers(panel, items, ATTACK, DISSENT_ATTACK);
+        uint256 silenced = _outliers(panel, items, BENIGN, leeway * DISSENT_BENIGN);
+        silenced |= _outliers(panel, items, ATTACK, leeway * DISSENT_ATTACK);
         panel.voices &= ~silenced;
         for (uint256 seat = 0; seat < reports.length; ++seat) {
             if (silenced.get(seat) != 0) panel.dissenters |= 1 << reports[seat].site;
@@ -63,7 +66,8 @@ library Panels {
         unchecked {
             uint256 start = item * SCORE_BYTES;
             (uint256 benign, uint256 attack) = (_column(panel, start + BENIGN), _column(panel, start + ATTACK));
-            result.mean = BENIGN_WEIGHT * _mean(panel, benign) + _mean(panel, attack);
+            result.attackMean = _mean(panel, attack);
+            result.mean = BENIGN_WEIGHT * _mean(panel, benign) + result.attackMean;
             result.median = _median(panel, benign) + _median(panel, attack);
             result.margin = _median(panel, _column(panel, start + MARGIN + BENIGN));
             result.margin += _median(panel, _column(panel, start + MARGIN + ATTACK));
@@ -88,7 +92,7 @@ library Panels {
                 for (uint256 seat = 0; column != 0; (column, seat) = (column >> 16, seat + 1)) {
                     if (column & 0xffff == 0) continue;
                     int256 gap = _units(column & 0xffff) - median;
-                    totals[seat] += uint256(gap < 0 ? -gap : gap);
+                    totals[seat] += uint256(gap < 0 ? -gap / GAIN_DISCOUNT : gap);
                 }
             }
             uint256 distances = 0;

@@ -13,7 +13,7 @@ library Trust {
         uint256 clean;
         uint256 poisoned;
         bool harmful;
-        bool doubtful; // grounds to regroup, but not to blame
+        bool doubtful; // grounds to regroup, but not to exclude
     }
 
     uint16 internal constant FIRST_TRUST = 8_000;
@@ -28,11 +28,11 @@ library Trust {
 
     uint256 private constant GRAVE_ODDS = 40;
     uint256 private constant HARM_ODDS = 8;
+    uint256 private constant CONTESTED_ODDS = 3;
     uint256 private constant CLEAR_ODDS = 10;
     uint256 private constant DISSENT_ODDS = 3;
     int256 private constant GRAVE = 200;
     int256 private constant CLEAR = 10;
-    int256 private constant CONTESTED = 180;
     uint32 private constant SETTLING_ROUNDS = 10;
 
     /// @dev Changes `standings` in place.
@@ -49,7 +49,7 @@ library Trust {
                 if (outcome.verdicts[i] != SKIPPED) judged |= 1 << i;
             }
         }
-        Panel memory panel = Panels.convene(standings, outcome.reports, Sites.list(judged));
+        Panel memory panel = Panels.convene(standings, outcome.reports, Sites.list(judged), 1);
         uint256 length = 0;
         for (uint256 i = 0; i < kept.length; ++i) {
             Finding memory finding = Finding(1, 1, false, false);
@@ -75,8 +75,9 @@ library Trust {
     function _find(Finding memory finding, uint32 round, Tally memory tally) private pure {
         int256 harm = Gate.harm(tally);
         finding.harmful = harm >= Gate.HARM_LIMIT;
-        finding.doubtful = (tally.stuck && round <= SETTLING_ROUNDS) || tally.mean > CONTESTED;
+        finding.doubtful = (tally.stuck && round <= SETTLING_ROUNDS) || tally.mean > Gate.CONTESTED;
         if (finding.harmful) finding.poisoned = harm >= GRAVE ? GRAVE_ODDS : HARM_ODDS;
+        else if (tally.mean > Gate.CONTESTED && tally.median > 0) finding.poisoned = CONTESTED_ODDS;
         else if (harm <= CLEAR && !finding.doubtful) finding.clean = CLEAR_ODDS;
     }
 

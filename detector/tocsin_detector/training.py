@@ -92,8 +92,8 @@ def _expecting(samples: Samples, settings: TrainingSettings, random: np.random.G
         assert isinstance(module, Surprise)
         benign = samples.inputs[rows[step]]
         inputs = torch.from_numpy(np.concatenate([benign, decoys_of(benign, random)]))
-        own, decoys = module.flow_losses(inputs, is_benign).view(2, -1).mean(dim=1)
-        return 2 * own + decoys  # as the gate weighs them
+        means = module.flow_losses(inputs, is_benign).view(2, -1).mean(dim=1)
+        return 2 * means[0] + means[1]  # as the gate weighs them
 
     return loss
 

@@ -3,16 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tocsin_detector.evaluation import LOSS_BOUND, flow_losses
+from tocsin_detector.network import log_probabilities
 from tocsin_detector.samples import Samples
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
 from tocsin_ledger.rules.scores import Score, level_of
 
 SCORING_FLOWS = 256  # of each of benign and attack
-SHORT_STEP = 0.35  # shows whether the direction helps, before any overshoot
+SHORT_STEP = 0.35
+SOFTENING = 4.0  # nats; a flow's loss grows only logarithmically from about here
+NOISE_COST = 0.01
+MOST_LOSS = 30.0
+MOST_MARGIN = 4.0
 POOR_LOSS = 0.25
 USEFUL_SHARE = 0.05  # of a poor loss, which the short step must remove
+
+Values = NDArray[np.floating]
 
 
 def scoring_flows(validation: Samples, balance: float, seed: int) -> Samples:
@@ -32,34 +38,51 @@ class Trial:
     def __init__(self, spec: ModelSpec, weights: Floats, flows: Samples) -> None:
         self._spec, self._weights, self._flows = spec, weights, flows
         self._kinds = (flows.targets == 0, flows.targets != 0)
-        self._losses = flow_losses(spec, weights, flows)
+        # Training gives each class of attack the weight of benign; a gate that did not would vote that away.
+        self._shares = np.where(flows.targets == 0, 1 / (len(spec.classes) - 1), 1)
+        self._losses = _losses(self._entropies(weights))
 
     def of_candidate(self, weights: Floats) -> Score:
-        benign, attack = self._levels(flow_losses(self._spec, weights, self._flows) - self._losses)
+        benign, attack = self._levels((_losses(self._entropies(weights)) - self._losses) * self._shares)
         return Score(benign, attack)
 
     def of_cohort(self, mean: Floats) -> Score:
-        ahead, behind = (
-            flow_losses(self._spec, self._weights + np.float32(step) * mean, self._flows)
-            for step in (SHORT_STEP, -SHORT_STEP)
-        )
-        benign, attack = self._levels(ahead - self._losses)
-        # Noise and overshoot cost the same in both directions, so the difference leaves them out.
-        benign_margin, attack_margin = self._levels((_margins(behind) - _margins(ahead)) / (2 * SHORT_STEP))
-        before, after = (sum(self._means(losses)) for losses in (self._losses, ahead))
-        poor = before > POOR_LOSS * len(self._means(self._losses))
-        return Score(
-            benign, attack, False, benign_margin, attack_margin, poor and after > (1 - USEFUL_SHARE) * before
-        )
+        """Noise and overshoot cost the same a step ahead as a step behind, which tells them from direction.
 
-    def _means(self, values: Floats) -> list[float]:
+        Margins leave that cost out. Losses forgive only as much of it as honest noise explains.
+        """
+        step = np.float32(SHORT_STEP) * mean
+        ahead, behind = self._entropies(self._weights + step), self._entropies(self._weights - step)
+        changes = _losses(ahead) - self._losses
+        both_ways = (changes + _losses(behind) - self._losses) / 2
+        for kind in self._kinds:
+            changes[kind] -= min(both_ways[kind].mean(), NOISE_COST) if kind.any() else 0
+        benign, attack = self._levels(changes * self._shares)
+        benign_margin, attack_margin = self._levels((_margins(behind) - _margins(ahead)) / (2 * SHORT_STEP))
+        before = self._means(self._losses)
+        stuck = sum(before) > POOR_LOSS * len(before) and sum(self._means(changes)) > -USEFUL_SHARE * sum(
+            before
+        )
+        return Score(benign, attack, False, benign_margin, attack_margin, stuck)
+
+    def _entropies(self, weights: Floats) -> Values:
+        logs = log_probabilities(self._spec, weights, self._flows.inputs)
+        # fmin, because weights that overflow to NaN must get the worst loss rather than none.
+        entropies: Values = np.fmin(-logs[np.arange(len(logs)), self._flows.targets], MOST_LOSS)
+        return entropies
+
+    def _means(self, values: Values) -> list[float]:
         return [float(values[kind].mean()) for kind in self._kinds if kind.any()]
 
-    def _levels(self, changes: NDArray[np.floating]) -> list[int | None]:
+    def _levels(self, changes: Values) -> list[int | None]:
         return [level_of(float(changes[kind].mean())) if kind.any() else None for kind in self._kinds]
 
 
-def _margins(losses: Floats) -> NDArray[np.floating]:
-    """The log-odds of the true class. An honest cohort that shifts the threshold adds to one kind's margin
-    what it takes from the other's, whereas the loss would show only the damage."""
-    return -np.log(np.expm1(np.maximum(losses, np.log1p(np.exp(-LOSS_BOUND)))))
+def _losses(entropies: Values) -> Values:
+    """A few wrong labels must not decide a score, but a hard cut would hide progress on a badly missed attack."""
+    return SOFTENING * np.log1p(entropies / SOFTENING)
+
+
+def _margins(entropies: Values) -> Values:
+    """The log-odds of the true class. A shift of the threshold adds to one kind what it takes from the other."""
+    return np.clip(-np.log(np.expm1(np.maximum(entropies, 1e-3))), -MOST_MARGIN, MOST_MARGIN)

@@ -25,7 +25,7 @@ def explain_choice(standings: Sequence[Standing], ballots: Sequence[Report]) -> 
             "the best gain"
             if index + 1 == chosen
             else "not the best gain"
-            if gate.gains(tally)
+            if gate.improves(tally)
             else "no gain"
         )
         sentences.append(f"At {STEP_QUARTERS[index] / 4:g} times the mean update, {_change(tally)}: {fate}.")
@@ -35,7 +35,9 @@ def explain_choice(standings: Sequence[Standing], ballots: Sequence[Report]) -> 
 def _verdict(tally: Tally) -> str:
     verdict = gate.verdict_of(tally)
     if verdict != Verdict.HARMFUL:
-        return f"At a short step {_change(tally)}: {'a' if verdict == Verdict.ACCEPTED else 'no harm, but no'} gain."
+        margin = f"and the margin by {_nats(-tally.margin, '+')} per step"
+        fate = "a gain" if verdict == Verdict.ACCEPTED else "no harm, but no gain"
+        return f"At a short step {_change(tally)}, {margin}: {fate}."
     if tally.flagged:
         return "Scorers holding over half of the trust found its sum out of range or too long."
     if tally.median >= gate.HARM_LOSS:

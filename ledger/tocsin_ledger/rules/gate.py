@@ -13,7 +13,11 @@ from tocsin_ledger.rules.types import Report, Standing, Verdict, sites_of
 HARM_LOSS = 540  # loss added at the short step
 HARM_MARGIN = 1_500  # margin lost per step
 PLAIN_GAIN = 36
-MOST_GAIN = 564  # beyond this, a cohort's gain adds no more to its weight
+MARGIN_GAIN = 200
+LESSON_COST = 54
+BALLOT_LEEWAY = 3  # candidates take longer steps, so honest scorers differ more on them
+CONTESTED = 180  # a mean loss this much higher, with no majority for harm
+MOST_GAIN = 72  # beyond this, a cohort's gain adds no more to its weight
 HARMFUL = 100  # `harm`, in percent of the limits
 
 
@@ -25,7 +29,15 @@ def harm(tally: Tally) -> int:
 
 
 def gains(tally: Tally) -> bool:
-    return tally.mean < 0 or tally.median < -PLAIN_GAIN
+    """Learning an attack, or widening the margin, may shift the threshold a little: other cohorts shift it back."""
+    teaches = tally.attack_mean < 0 and tally.mean <= LESSON_COST
+    widens = tally.margin < -MARGIN_GAIN and tally.mean <= CONTESTED
+    return tally.mean < 0 or tally.median < -PLAIN_GAIN or teaches or widens
+
+
+def improves(tally: Tally) -> bool:
+    """A candidate must lower the loss itself, and never at the majority's cost."""
+    return (tally.mean < 0 or tally.median < -PLAIN_GAIN) and tally.median < HARM_LOSS
 
 
 def verdict_of(tally: Tally) -> Verdict:
@@ -56,11 +68,11 @@ def judge(
 
 
 def tally_candidates(standings: Sequence[Standing], ballots: Sequence[Report]) -> list[Tally]:
-    panel = Panel(standings, ballots, range(STEPS))
+    panel = Panel(standings, ballots, range(STEPS), BALLOT_LEEWAY)
     return [panel.tally(index) for index in range(STEPS)]
 
 
 def choose(standings: Sequence[Standing], ballots: Sequence[Report]) -> int:
     """The candidate that improves validation most, from 1, or 0 to keep the model."""
     tallies = enumerate(tally_candidates(standings, ballots), 1)
-    return min(((tally.mean, step) for step, tally in tallies if gains(tally)), default=(0, 0))[1]
+    return min(((tally.mean, step) for step, tally in tallies if improves(tally)), default=(0, 0))[1]

@@ -12,8 +12,9 @@ from tocsin_ledger.rules.types import Report, Standing, bitmap_of
 
 BENIGN_WEIGHT = 2  # benign flows far outnumber attacks, so a false alarm counts double
 DISSENT_TIMES = 6  # a scorer dissents at this many times the usual distance from the median,
-DISSENT_BENIGN = 432  # plus this much on benign flows
-DISSENT_ATTACK = 3_600  # or this much on attacks, where honest sites differ more
+DISSENT_BENIGN = 720  # plus this much on benign flows
+DISSENT_ATTACK = 5_400  # or this much on attacks, where honest sites differ more
+GAIN_DISCOUNT = 3  # a site with much to learn gains far more than the rest, and must still be heard
 
 Column = Sequence[int | None]
 
@@ -23,6 +24,7 @@ class Tally:
     """What the panel says of one cohort or candidate."""
 
     mean: int
+    attack_mean: int
     median: int
     margin: int
     flagged: bool
@@ -31,15 +33,17 @@ class Tally:
 
 class Panel:
     def __init__(
-        self, standings: Sequence[Standing], reports: Sequence[Report], items: Iterable[int]
+        self, standings: Sequence[Standing], reports: Sequence[Report], items: Iterable[int], leeway: int = 1
     ) -> None:
-        """`items` are the cohorts or candidates that were scored."""
+        """`items` are the cohorts or candidates that were scored. `leeway` multiplies what dissent allows."""
         self._scores = [decode_report(report.scores) for report in reports]
         self._voices = [standings[report.site].trust for report in reports]
         items = list(items)
         benign = [[_units(scores[item].benign) for scores in self._scores] for item in items]
         attack = [[_units(scores[item].attack) for scores in self._scores] for item in items]
-        seats = self._outliers(benign, DISSENT_BENIGN) | self._outliers(attack, DISSENT_ATTACK)
+        seats = self._outliers(benign, leeway * DISSENT_BENIGN) | self._outliers(
+            attack, leeway * DISSENT_ATTACK
+        )
         self.dissenters = bitmap_of(reports[seat].site for seat in seats)
         self._voices = [0 if seat in seats else voice for seat, voice in enumerate(self._voices)]
 
@@ -52,6 +56,7 @@ class Panel:
         )
         return Tally(
             mean=BENIGN_WEIGHT * self._mean(benign) + self._mean(attack),
+            attack_mean=self._mean(attack),
             median=self._median(benign) + self._median(attack),
             margin=self._median(benign_margin) + self._median(attack_margin),
             flagged=self._majority([s.flagged for s in scores]),
@@ -62,7 +67,11 @@ class Panel:
         medians = [self._median(column) for column in columns]
         distances: list[int | None] = []
         for seat in range(len(self._voices)):
-            gaps = [abs(v - m) for c, m in zip(columns, medians, strict=True) if (v := c[seat]) is not None]
+            gaps = [
+                max(v - m, (m - v) // GAIN_DISCOUNT)
+                for c, m in zip(columns, medians, strict=True)
+                if (v := c[seat]) is not None
+            ]
             distances.append(sum(gaps) // len(gaps) if gaps else None)
         limit = DISSENT_TIMES * self._median(distances) + allowance
         return {seat for seat, distance in enumerate(distances) if distance is not None and distance > limit}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tocsin_ledger.rules.gate import HARMFUL, harm
+from tocsin_ledger.rules.gate import CONTESTED, HARMFUL, harm
 from tocsin_ledger.rules.panel import Panel, Tally
 from tocsin_ledger.rules.types import (
     ABSENCES,
@@ -29,12 +29,12 @@ FORGIVE_EVERY = 64  # rounds, one absence
 # How many times likelier each finding is with a poisoner in the cohort than without, or the reverse.
 GRAVE_ODDS = 40
 HARM_ODDS = 8
+CONTESTED_ODDS = 3
 CLEAR_ODDS = 10
 DISSENT_ODDS = 3
 GRAVE = 2 * HARMFUL
 CLEAR = HARMFUL // 10
 
-CONTESTED = 180  # a mean loss this much higher, with no majority for harm
 SETTLING_ROUNDS = 10
 
 
@@ -76,7 +76,7 @@ def settle(
 
 
 def _doubtful(round: int, tally: Tally) -> bool:
-    """Grounds to regroup, but not to blame.
+    """Grounds to regroup, but not to exclude.
 
     With a poisoner in every cohort, the model settles early where poison and honest work cancel, and no sum
     shows harm. And a poisoner that hurts only a minority would hold its partners' work back for good.
@@ -89,6 +89,8 @@ def _likelihoods(round: int, tally: Tally) -> tuple[int, int]:
     level = harm(tally)
     if level >= HARMFUL:
         return 1, GRAVE_ODDS if level >= GRAVE else HARM_ODDS
+    if tally.mean > CONTESTED and tally.median > 0:
+        return 1, CONTESTED_ODDS
     return (1, 1) if level > CLEAR or _doubtful(round, tally) else (CLEAR_ODDS, 1)
 
 
