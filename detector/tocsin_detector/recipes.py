@@ -1,29 +1,39 @@
-"""How a new federation trains each architecture. Every figure here was chosen on validation flows."""
+"""The sizes and training that a new federation gives each architecture, all chosen on validation flows."""
 
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 
 _FINE = TrainingSettings(learning_rate=0.015, epsilon=0.001)
-_BY_ARCHITECTURE = {
+_FINER = TrainingSettings(learning_rate=0.007, epsilon=0.001, batch_size=128)
+
+_TRAINING = {
     "mlp": TrainingSettings(learning_rate=0.01, epsilon=0.001, batch_size=128, prior_adjustment=1),
     "cnn-gru": _FINE,
     "gru": _FINE,
     "autoencoder": _FINE,
 }
-_BY_ARCHITECTURE_AND_SCHEMA = {
+_TRAINING_FOR_SCHEMA = {
+    ("cnn", "nsl-kdd"): _FINE.model_copy(update={"balance": 1.0}),
     # Its classes are even and overlap, so what is scarce there is precision, not examples of a rare family.
     ("mlp", "unsw-nb15"): TrainingSettings(
-        steps=30,
+        steps=40,
         batch_size=256,
-        learning_rate=0.004,
+        learning_rate=0.003,
         epsilon=0.001,
         balance=0,
-        prior_adjustment=1,
+        prior_adjustment=0.5,
         settled=1,
         anchor=0,
     ),
+    ("gru", "n-baiot"): _FINER,
+    ("autoencoder", "n-baiot"): _FINER,
 }
+_SIZES_FOR_SCHEMA = {("mlp", "unsw-nb15"): {"embedding": 64, "hidden": 32}}
+
+
+def with_default_sizes(spec: ModelSpec) -> ModelSpec:
+    return spec.model_copy(update=_SIZES_FOR_SCHEMA.get((spec.architecture, spec.flow_schema)))
 
 
 def default_training(spec: ModelSpec) -> TrainingSettings:
-    general = _BY_ARCHITECTURE.get(spec.architecture, TrainingSettings())
-    return _BY_ARCHITECTURE_AND_SCHEMA.get((spec.architecture, spec.flow_schema), general)
+    general = _TRAINING.get(spec.architecture, TrainingSettings())
+    return _TRAINING_FOR_SCHEMA.get((spec.architecture, spec.flow_schema), general)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tocsin_detector.network import log_probabilities
+from tocsin_detector.evaluation import unbounded_losses
 from tocsin_detector.samples import Samples
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
@@ -66,9 +66,8 @@ class Trial:
         return Score(benign, attack, False, benign_margin, attack_margin, stuck)
 
     def _entropies(self, weights: Floats) -> Values:
-        logs = log_probabilities(self._spec, weights, self._flows.inputs)
         # fmin, because weights that overflow to NaN must get the worst loss rather than none.
-        entropies: Values = np.fmin(-logs[np.arange(len(logs)), self._flows.targets], MOST_LOSS)
+        entropies: Values = np.fmin(unbounded_losses(self._spec, weights, self._flows), MOST_LOSS)
         return entropies
 
     def _means(self, values: Values) -> list[float]:

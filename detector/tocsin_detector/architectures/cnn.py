@@ -29,7 +29,7 @@ class Cnn(nn.Module):
             nn.ReLU(),
             nn.Linear(spec.embedding, len(spec.classes)),
         )
-        for layer in self.layers[:-1]:
+        for layer in list(self.layers)[:-1]:
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 # torch's default shrinks the signal at each layer, and the first rounds would show no gain.
                 nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")

@@ -9,6 +9,7 @@ from tocsin_detector.features import flow, table
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.flows import Flows, schema_named
 from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW, Schema
+from tocsin_detector.recipes import with_default_sizes
 from tocsin_detector.spec import ModelSpec
 
 
@@ -28,13 +29,14 @@ def spec_for(flows: Flows, architecture: str = "bilstm") -> ModelSpec:
 def _spec(schema: Schema, architecture: str, own: bool) -> ModelSpec:
     if schema.name == FLOW.name:
         return ModelSpec(architecture=architecture)
-    return ModelSpec(
+    spec = ModelSpec(
         flow_schema=schema.name,
         classes=(BENIGN, ATTACK) if architecture in LABEL_FREE else schema.classes,
         architecture=architecture,
         window=1,
         own_schema=schema if own else None,
     )
+    return with_default_sizes(spec)
 
 
 def schema_of(spec: ModelSpec) -> Schema:
