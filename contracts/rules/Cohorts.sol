@@ -102,7 +102,11 @@ library Cohorts {
         return (pool, length);
     }
 
-    function _suspicion(uint256 pool, Standing[] memory standings) private pure returns (bool regroup, uint256 suspects) {
+    function _suspicion(uint256 pool, Standing[] memory standings)
+        private
+        pure
+        returns (bool regroup, uint256 suspects)
+    {
         uint256[] memory sites = pool.list();
         for (uint256 i = 0; i < sites.length; ++i) {
             if (standings[sites[i]].marks & REGROUP != 0) regroup = true;

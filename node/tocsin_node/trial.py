@@ -84,4 +84,5 @@ def _losses(entropies: Values) -> Values:
 
 def _margins(entropies: Values) -> Values:
     """The log-odds of the true class. A shift of the threshold adds to one kind what it takes from the other."""
-    return np.clip(-np.log(np.expm1(np.maximum(entropies, 1e-3))), -MOST_MARGIN, MOST_MARGIN)
+    margins: Values = -np.log(np.expm1(np.maximum(entropies, 1e-3)))
+    return margins.clip(-MOST_MARGIN, MOST_MARGIN)

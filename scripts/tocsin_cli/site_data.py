@@ -37,7 +37,8 @@ class SiteData:
         return Learner(charter, self.training, self.validation, self.seed, self.attack)
 
     def save(self, path: Path) -> None:
-        arrays, families = {}, {}
+        arrays: dict[str, np.ndarray] = {}
+        families = {}
         for part in Split._fields:
             samples: Samples = getattr(self, part)
             families[part], codes = samples.family_codes

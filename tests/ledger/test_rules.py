@@ -179,7 +179,7 @@ def test_coming_and_going_changes_few_rosters_and_isolates_nobody_else(count):
     federation = Federation(count)
     for number in range(60):
         federation.play(paused=int(number > 0 and federation.dealt(0)))
-    assert len(set(federation.rosters)) <= count // 3 + 3
+    assert len({roster & ~1 for roster in federation.rosters}) <= count // 3 + 1
     # The site knows its own updates, so only the rest of each roster is unknown to it.
     rosters = np.array(
         [[roster >> site & 1 for site in range(1, count)] for roster in set(federation.rosters)]

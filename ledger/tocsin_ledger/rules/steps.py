@@ -39,4 +39,4 @@ def moved(weights: NDArray[np.float32], units: NDArray[np.int64], divisor: int) 
     """The weights plus units / divisor, in units of 2**-16, rounded half up."""
     start = (weights.astype(np.float64) * WEIGHT_SCALE).astype(np.int64)
     end = np.clip(start + (2 * units + divisor) // (2 * divisor), -_MAX_UNITS, _MAX_UNITS)
-    return (end / WEIGHT_SCALE).astype(np.float32)
+    return np.asarray(end / WEIGHT_SCALE, np.float32)

@@ -48,7 +48,8 @@ def _errors(group: Group) -> np.ndarray:
     """Misses and false alarms in percent, as (seed, which of the two, round)."""
     rates = np.array([(run.recall_by_round, run.false_alarms_by_round) for run in group.runs], float)
     rates[:, 0] = 1 - rates[:, 0]
-    return 100 * rates
+    rates *= 100
+    return rates
 
 
 def _results(groups: Sequence[Group], styles: Styles) -> Figure:
