@@ -30,11 +30,12 @@ class Federation:
         confirmations: int = 0,
         founding: str | None = None,
         keep: int | None = None,
+        wary: bool = True,
     ) -> None:
         self.chain, self.ipfs = chain, ipfs
         self.addresses = locate(chain, contract)
         self.follower = Follower(
-            chain, self.addresses, confirmations=confirmations, founding=founding, keep=keep
+            chain, self.addresses, confirmations=confirmations, founding=founding, keep=keep, wary=wary
         )
         self._sender = Sender(chain, account) if account else None
         self.poll()

@@ -76,14 +76,16 @@ class Follower:
         confirmations: int = 0,
         founding: str | None = None,
         keep: int | None = None,
+        wary: bool = True,
     ):
+        """An auditor is not `wary`: it reads on past a forged key or member, so as to report it."""
         self.chain = chain
         self.history = History(addresses, keep)
         self.consent = Consent(chain, self.history, founding)
         self.head: Block | None = None
         """The last block read."""
         self._confirmations = confirmations
-        self._founding, self._keep = founding, keep
+        self._founding, self._keep, self._wary = founding, keep, wary
 
     def poll(self) -> bool:
         """Reads what is new, and says whether there was anything."""
@@ -111,7 +113,8 @@ class Follower:
         # finds that `target` is gone.
         self.head = None
         for event in events:
-            consent.check(event)
+            if self._wary:
+                consent.check(event)
             history.apply(event)
             changed = True
         if not hasattr(history, "terms"):

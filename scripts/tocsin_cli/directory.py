@@ -132,7 +132,7 @@ class Directory:
     def ipfs(self) -> Ipfs:
         return Ipfs(self.settings.ipfs.api)
 
-    def federation(self, *, keep: int | None = 2, signing: bool = True) -> Federation:
+    def federation(self, *, keep: int | None = 2, signing: bool = True, wary: bool = True) -> Federation:
         """`keep` is how many rounds its history holds; None for all."""
         ledger = self.settings.ledger
         if ledger.contract is None:
@@ -149,6 +149,7 @@ class Directory:
             confirmations=ledger.confirmations,
             founding=ledger.founding,
             keep=keep,
+            wary=wary,
         )
 
     @contextmanager

@@ -92,6 +92,12 @@ class AuditReport:
     def ok(self) -> bool:
         return not self.finding_count
 
+    @property
+    def sound(self) -> bool:
+        """Whether all that is wrong is hints, which any one member can post and nothing rests on."""
+        listed = self.complete and self.finding_count == len(self.findings)
+        return listed and all(finding.rule in ("opening", "checkpoint") for finding in self.findings)
+
     @cached_property
     def isolated(self) -> list[str]:
         """Sites whose updates the opened rosters, with one other member's own, are enough to estimate."""

@@ -43,7 +43,7 @@ def export(
     from tocsin_ledger.bundle import export_bundle
 
     member = open_directory(directory)
-    federation = member.federation(signing=False)
+    federation = member.federation(signing=False, wary=False)
     with earlier_bundles(member, earlier or (), replaced=path) as bundles:
         done = export_bundle(federation, path, bundles)
     size, head = path.stat().st_size, {"block": done.head.number, "hash": to_hex(done.head.hash)}
@@ -105,7 +105,7 @@ def audit(
     if progress or earlier:
         groups.only(chosen)
     for name, member in chosen.items():
-        federation = member.federation(signing=False)
+        federation = member.federation(signing=False, wary=False)
         with earlier_bundles(member, earlier or ()) as bundles:
             results[name] = audit_ledger(LiveLedger(federation, bundles), head, progress)
     ok = all(result.ok for result in results.values())
@@ -192,7 +192,7 @@ def prune(
     member = open_directory(directory)
     federation = member.federation(keep=keep, signing=False)
     with Bundle(path) as bundle:
-        if not audit_ledger(bundle).ok:
+        if not audit_ledger(bundle).sound:
             refusal = f"Nothing was unpinned: {path} fails the audit, and `tocsin audit {path}` says why."
             report(as_json, {"ok": False, "unpinned": 0, "bytes": 0, "dry_run": dry_run}, refusal)
             raise typer.Exit(1)

@@ -10,6 +10,10 @@ from tests.ledger.audit.forge import Forgery
 from tocsin_cli import founding
 from tocsin_detector.model_file import load_model, save_model
 from tocsin_detector.synthetic import write_site_logs
+from tocsin_ledger import governance
+from tocsin_ledger.abi import interface, to_hex
+from tocsin_ledger.audit import audit_bundle
+from tocsin_ledger.records import Change
 from tocsin_ledger.rules import sites_of
 
 
@@ -187,3 +191,21 @@ def test_export_mends_its_own_damaged_bundle_and_replaces_no_other_file(story, n
         (tmp_path / "other.zip").write_bytes(data)
         assert run("export", "other.zip")[0] == 2
         assert (tmp_path / "other.zip").read_bytes() == data
+
+
+def test_a_forged_approval_is_a_finding_of_the_live_audit_and_stops_members(new_cast, join, run, tmp_path):
+    cast = new_cast()
+    join(cast)
+    number = governance.propose(cast.federation, Change.PAUSE)
+    data = interface("Members").encode_call("approve", number, cast.history.proposals[number].digest)
+    victim = cast.actors[1].request.account
+    cast.chain.request("anvil_impersonateAccount", victim)
+    call = {"from": victim, "to": cast.federation.addresses.members, "data": to_hex(data)}
+    cast.admin._wait([cast.chain.request("eth_sendTransaction", call)], 10**9)
+
+    code, report = run("audit", "--json")
+    assert (code, [(f["member"], f["rule"]) for f in report["findings"]]) == (1, [("site-1", "sender")])
+    assert run("export", "ledger.zip")[0] == 0
+    assert not audit_bundle(tmp_path / "ledger.zip").sound
+    code, text = run("status")
+    assert code == 2 and "an approval that no keyholder signed" in text

@@ -110,6 +110,7 @@ def test_a_wrong_opening_or_checkpoint_is_a_finding_though_the_round_went_on(cas
         (1, "site-2", "checkpoint"),
     }
     assert report.models == 1
+    assert report.sound  # or one member could stop everyone from pruning
 
 
 def test_wrong_sums_that_every_scorer_agreed_on_are_found(cast, audit):
