@@ -42,7 +42,7 @@ class Loop:
         self.failures = 0
         self.last_poll = time.monotonic()
         self.duties = list(duties)
-        self._expected = (LedgerError, SealingError, OSError, *expected)
+        self._expected: tuple[type[Exception], ...] = (LedgerError, SealingError, OSError, *expected)
         self._last_news = time.monotonic()
 
     def run(self, stop: threading.Event) -> None:

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-import eth_abi
+from eth_abi import abi as codec
 from eth_abi.exceptions import DecodingError
 from eth_utils.abi import collapse_if_tuple
 from eth_utils.address import to_checksum_address
@@ -44,9 +44,9 @@ class Signature:
 
     def decode(self, data: bytes, topics: Sequence[bytes] = ()) -> dict[str, Any]:
         try:
-            values = eth_abi.decode(self._wire[self._indexed :], data)
+            values = codec.decode(self._wire[self._indexed :], data)
             if self._indexed:
-                values = eth_abi.decode(self._wire[: self._indexed], b"".join(topics)) + values
+                values = codec.decode(self._wire[: self._indexed], b"".join(topics)) + values
         except (DecodingError, OverflowError) as error:
             raise LedgerError(f"The chain holds a {self.name} that is not well formed.") from error
         return dict(zip(self._names, map(_plain, self._parameters, values), strict=True))
@@ -76,11 +76,11 @@ class Interface:
         self.constructor = next((found for _, found in entries if not found.name), Signature("", ()))
 
     def encode_creation(self, *arguments: Any) -> bytes:
-        return self.bytecode + eth_abi.encode(self.constructor.types, arguments)
+        return self.bytecode + codec.encode(self.constructor.types, arguments)
 
     def encode_call(self, function: str, *arguments: Any) -> bytes:
         signature = self.functions[function]
-        return signature.topic[:4] + eth_abi.encode(signature.types, arguments)
+        return signature.topic[:4] + codec.encode(signature.types, arguments)
 
     def decode_result(self, function: str, data: bytes) -> dict[str, Any]:
         return self._outputs[function].decode(data)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from typing import Any
 
-import eth_abi
+from eth_abi import abi as codec
 from eth_utils.address import to_checksum_address
 
 from tocsin_ledger.abi import interface
@@ -77,11 +77,11 @@ def propose_admission(federation: Federation, request: JoinRequest) -> int:
 
 
 def propose_removal(federation: Federation, member: int) -> int:
-    return propose(federation, Change.REMOVE, eth_abi.encode(["uint8"], [member]))
+    return propose(federation, Change.REMOVE, codec.encode(["uint8"], [member]))
 
 
 def propose_handover(federation: Federation, account: str) -> int:
-    return propose(federation, Change.HANDOVER, eth_abi.encode(["address"], [account]))
+    return propose(federation, Change.HANDOVER, codec.encode(["address"], [account]))
 
 
 def propose_key(federation: Federation, ceremony: Ceremony) -> int:
@@ -91,7 +91,7 @@ def propose_key(federation: Federation, ceremony: Ceremony) -> int:
         raise LedgerError("The key ceremony was held for other members; run `tocsin keygen` again.")
     blob = federation.ipfs.put(ceremony.to_bytes())
     fields = (ceremony.modulus, bitmap_of(holders), blob.hash, blob.cid.encode())
-    return propose(federation, Change.NEW_KEY, eth_abi.encode([PROPOSAL_TYPES[Change.NEW_KEY]], [fields]))
+    return propose(federation, Change.NEW_KEY, codec.encode([PROPOSAL_TYPES[Change.NEW_KEY]], [fields]))
 
 
 def approve(federation: Federation, number: int, encryption_key: bytes) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
-import eth_abi
+from eth_abi import abi as codec
 from eth_utils.crypto import keccak
 
 from tocsin_ledger.blobs import Blob
@@ -112,7 +112,7 @@ class Proposal:
         """The fields of its Solidity struct, or its one value. Strings come as bytes."""
         if self.change not in PROPOSAL_TYPES:
             return ()
-        (value,) = eth_abi.decode([PROPOSAL_TYPES[self.change]], self.data, strict=False)
+        (value,) = codec.decode([PROPOSAL_TYPES[self.change]], self.data, strict=False)
         return value if isinstance(value, tuple) else (value,)
 
 
