@@ -24,7 +24,7 @@ from tocsin_node.devices.wire import Answer, Channel, Request, Status
 
 log = logging.getLogger(__name__)
 
-SHORTEST_REST, LONGEST_REST, RETRY_SECONDS = 1, 3600, 5
+RETRY_SECONDS = 5
 _TIMEOUT_SECONDS = 60
 _LARGEST_ANSWER = 4 * MAX_WEIGHTS + 2**20
 
@@ -50,15 +50,20 @@ class DeviceTraffic:
     ) -> None:
         """Reads the logs at once, so that a wrong path stops the device before it waits for a round."""
         self._paths, self._inputs, self._home, self._flows_per_class = paths, inputs, home, flows_per_class
-        if not self._read().table["label"].count():
-            raise DetectorError("The logs hold no labelled flows to train on; `tocsin flows` counts them.")
+        self._read(label_free=True)
 
     def samples(self, spec: ModelSpec) -> Samples:
         """Read anew for each round, so that the device holds no flows while it rests."""
-        return labelled_samples(spec, self._read(), self._home)
+        return labelled_samples(spec, self._read(spec.label_free), self._home)
 
-    def _read(self) -> Flows:
-        return recent_flows(self._paths, self._inputs, per_class=self._flows_per_class, notify=log.warning)
+    def _read(self, label_free: bool) -> Flows:
+        return recent_flows(
+            self._paths,
+            self._inputs,
+            per_class=self._flows_per_class,
+            presume_benign=label_free,
+            notify=log.warning,
+        )
 
 
 class Device:
@@ -85,8 +90,8 @@ class Device:
                 stop.wait(RETRY_SECONDS)
                 continue
             sent += answer.status is Status.TAKEN
-            if answer.status is Status.NOTHING_DUE:
-                stop.wait(min(max(answer.rest_seconds, SHORTEST_REST), LONGEST_REST))
+            if sent != rounds:
+                stop.wait(answer.rest_seconds)
 
     def step(self) -> Answer:
         """Sends an update if one is due, and gives the gateway's last answer."""

@@ -19,11 +19,13 @@ from tocsin_node.devices.wire import OFFER_ID_BYTES, Answer, Channel, Offer, Rec
 
 log = logging.getLogger(__name__)
 
+LONGEST_REST = 3600
+
 
 class Gateway:
     """`answer` is called by the server's threads, and the rest by the node's loop.
 
-    Updates are held in memory only: after a restart the devices are asked again.
+    Updates are held in memory only, so a restart loses those of the round under way.
     """
 
     def __init__(
@@ -38,7 +40,7 @@ class Gateway:
         self._open = False
         self._changes: dict[str, tuple[bytes, Floats]] = {}
         """By device, with the key that it was sent under."""
-        self._next_round = 0.0
+        self._next_round = time.monotonic()
 
     def answer(self, name: str, message: bytes) -> tuple[Status, bytes]:
         """Raises unless the message is whole and from this enrolled device."""
@@ -56,8 +58,9 @@ class Gateway:
             if self._offer is None or self._offer.id != offer_id:
                 self._offer, self._open = Offer(offer_id, number, self._recipe, weights), True
                 self._changes, self._next_round = {}, time.monotonic() + terms.interval - age
+                self._wait_seconds = min(self._wait_seconds, terms.phase_seconds / 2)
             everyone = self._changes.keys() >= set(self._enrolment.names())
-        return everyone or age >= min(self._wait_seconds, terms.phase_seconds / 2)
+        return everyone or age >= self._wait_seconds
 
     def blend(self, own: Floats) -> Floats:
         """The trust-weighted mean of the site's own update and those of its devices that pass."""
@@ -84,13 +87,19 @@ class Gateway:
             return Answer(Status.REPLAYED, record.counter)
         self._enrolment.keep(name, record.model_copy(update={"counter": request.counter}))
         due = self._offer if self._open and name not in self._changes else None
-        rest = max(0, math.floor(self._next_round - time.monotonic()))
+        rest = self._rest()
         if request.change is None:
             return Answer(Status.OFFER if due else Status.NOTHING_DUE, request.counter, rest, due)
         if due is None or request.offer_id != due.id:
-            return Answer(Status.TOO_LATE, request.counter)
+            return Answer(Status.TOO_LATE, request.counter, rest)
         self._changes[name] = key, request.change
-        return Answer(Status.TAKEN, request.counter)
+        return Answer(Status.TAKEN, request.counter, rest)
+
+    def _rest(self) -> int:
+        """Seconds until just after the next round starts. While that is overdue, devices ask ever less often."""
+        ahead = self._next_round - time.monotonic()
+        seconds = ahead + 1 if ahead > 0 else min(-ahead, self._wait_seconds) / 4
+        return min(max(math.ceil(seconds), 1), LONGEST_REST)
 
     def _rule(self, screen: Screen, number: int, name: str, change: Floats) -> Ruling:
         with self._lock:
