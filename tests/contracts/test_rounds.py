@@ -226,12 +226,15 @@ def test_bad_terms_are_refused(anvil, devnet, d, terms):
 
 
 @pytest.mark.long
-def test_every_transaction_fits_at_100_sites(anvil, devnet, d):
-    d = Driver.deploy(anvil, devnet, Terms(3, 10_000, 0, 0), sites=100, keyholders=7)
+@pytest.mark.parametrize(("sites", "cohort_size"), [(127, 3), (100, 1)])
+def test_every_transaction_fits_in_a_large_federation(anvil, devnet, d, sites, cohort_size):
+    d = Driver.deploy(anvil, devnet, Terms(cohort_size, 10_000, 0, 0), sites=sites, keyholders=7)
     draw, receipts = random.Random(0), [d.advance()]
-    for _ in range(3):
+    for others in ([WORSE, BETTER], [WORSE]):
         receipts += d.submit() + d.share()
-        scores = [BETTER] + [draw.choice([BETTER, WORSE]) for _ in d.round.cohorts[1:]]
+        scores = [BETTER] + [draw.choice(others) for _ in d.round.cohorts[1:]]
         receipts += d.score(scores=scores) + d.vote()
-    assert d.history.model.round == 3
-    assert max(int(receipt["gasUsed"], 16) for receipt in receipts) < MAX_GAS
+    gas = [int(receipt["gasUsed"], 16) for receipt in receipts]
+    print(f"{max(gas):,} gas at most, and {sum(gas) // (2 * sites):,} a site a round")
+    assert d.history.model.round == 2
+    assert max(gas) < MAX_GAS
