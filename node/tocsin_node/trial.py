@@ -79,7 +79,8 @@ class Trial:
 
 def _losses(entropies: Values) -> Values:
     """A few wrong labels must not decide a score, but a hard cut would hide progress on a badly missed attack."""
-    return SOFTENING * np.log1p(entropies / SOFTENING)
+    softened: Values = SOFTENING * np.log1p(entropies / SOFTENING)
+    return softened
 
 
 def _margins(entropies: Values) -> Values:
