@@ -4,14 +4,14 @@ pragma solidity 0.8.30;
 import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
 import {MessageHashUtils} from "@openzeppelin/contracts/utils/cryptography/MessageHashUtils.sol";
 import {Alerts} from "./Alerts.sol";
-import {SiteSets} from "./SiteSets.sol";
+import {Sites} from "./rules/Sites.sol";
 
 /// @title Who belongs to a federation, and who holds its key.
 /// @notice The admin proposes each change and a majority of keyholders approves it. Until the first key
 /// is set there are no keyholders, and the admin founds the federation alone. `Rounds` reads this
 /// contract only when a round starts, so every change takes effect between rounds.
 contract Members {
-    using SiteSets for uint256;
+    using Sites for uint256;
 
     /// @dev A site trains. A watcher only takes the model. An aggregator only opens sums.
     enum Role {
@@ -139,7 +139,7 @@ contract Members {
         if (digest != keccak256(abi.encodePacked(proposal.change, proposal.data))) revert OtherProposal(id);
         if (proposal.approvals.has(keyholder)) revert AlreadyApproved(id);
 
-        proposal.approvals |= SiteSets.only(keyholder);
+        proposal.approvals |= Sites.only(keyholder);
         emit ChangeApproved(id, keyholder, digest);
         if (proposal.approvals.isMajorityOf(_keyholders)) {
             proposal.open = false;
@@ -167,14 +167,14 @@ contract Members {
     function leave() external {
         uint8 member = presentNumberOf(msg.sender);
         _checkRemovable(member);
-        _present &= ~SiteSets.only(member);
+        _present &= ~Sites.only(member);
         emit MemberLeft(member);
     }
 
     /// @notice A resting site joins no cohort, and so misses no round. It keeps its trust and key share.
     function rest(bool resting) external {
         uint8 member = presentNumberOf(msg.sender);
-        _resting = resting ? _resting | SiteSets.only(member) : _resting & ~SiteSets.only(member);
+        _resting = resting ? _resting | Sites.only(member) : _resting & ~Sites.only(member);
         emit MemberRested(member, resting);
     }
 
@@ -211,7 +211,7 @@ contract Members {
             _admit(abi.decode(data, (JoinRequest)));
         } else if (change == Change.Remove) {
             uint8 member = abi.decode(data, (uint8));
-            _present &= ~SiteSets.only(member);
+            _present &= ~Sites.only(member);
             emit MemberRemoved(member);
         } else if (change == Change.Handover) {
             _nextAdmin = abi.decode(data, (address));
@@ -231,7 +231,7 @@ contract Members {
     function _admit(JoinRequest memory request) private {
         if (_numbers[request.account] == 0) _numbers[request.account] = ++_count;
         uint8 member = numberOf(request.account);
-        uint256 bit = SiteSets.only(member);
+        uint256 bit = Sites.only(member);
         _names[keccak256(bytes(request.name))] = request.account;
         _present |= bit;
         _resting &= ~bit;
@@ -255,7 +255,7 @@ contract Members {
     function _checkRequest(JoinRequest memory request) private view {
         uint256 stored = _numbers[request.account];
         if (stored != 0 && _present.has(stored - 1)) revert AlreadyMember(request.account);
-        if (_present.size() == MAX_PRESENT || (stored == 0 && _count > type(uint8).max)) revert FederationFull();
+        if (_present.count() == MAX_PRESENT || (stored == 0 && _count > type(uint8).max)) revert FederationFull();
 
         bytes memory name = bytes(request.name);
         if (name.length == 0 || name.length > MAX_NAME_BYTES) revert BadName(request.name);
@@ -281,7 +281,7 @@ contract Members {
     }
 
     function _checkKey(Key memory key) private view {
-        uint256 count = key.keyholders.size();
+        uint256 count = key.keyholders.count();
         if (count < MIN_KEYHOLDERS || count > MAX_KEYHOLDERS || key.keyholders & ~(_present & _trainers) != 0) {
             revert BadKeyholders(key.keyholders);
         }

@@ -4,7 +4,7 @@ pragma solidity 0.8.30;
 import {Members} from "./Members.sol";
 import {Rules} from "./Rules.sol";
 import {Outcome, Report, Standing} from "./rules/Types.sol";
-import {SiteSets} from "./SiteSets.sol";
+import {Sites} from "./rules/Sites.sol";
 
 /// @title A federation's rounds: submit, open, score, commit.
 /// @notice This contract cannot run a network or decrypt. It counts what a majority of scorers agree on,
@@ -12,7 +12,7 @@ import {SiteSets} from "./SiteSets.sol";
 /// @dev Safety assumes that most of a round's scorers name the true hashes. Liveness assumes that, in each
 /// phase, more than half of those due act before the deadline, and that somebody calls `advance` after it.
 contract Rounds {
-    using SiteSets for uint256;
+    using Sites for uint256;
 
     enum Phase {
         Idle,
@@ -346,7 +346,7 @@ contract Rounds {
             if (i < _standings.length) _standings[i] = next[i];
             else _standings.push(next[i]);
             trust[i] = next[i].trust;
-            if (next[i].excluded) excluded |= SiteSets.only(i);
+            if (next[i].excluded) excluded |= Sites.only(i);
         }
         emit TrustUpdated(_round, trust, excluded);
     }
@@ -359,14 +359,14 @@ contract Rounds {
     }
 
     function _back(uint8 site, bytes memory claim) private returns (uint256 supporters) {
-        return _support[keccak256(abi.encode(_round, _phase, claim))] |= SiteSets.only(site);
+        return _support[keccak256(abi.encode(_round, _phase, claim))] |= Sites.only(site);
     }
 
     /// @dev Only a keyholder majority blames a sender. An update that it could not fetch may be the
     /// network's fault, so that counts as missed and not as invalid.
     function _blame(uint256[] memory cohorts) private view returns (uint256 missed, uint256 invalid) {
         // atLeast[k]: the senders that more than k keyholders have marked.
-        uint256 majority = _keyholders.size() / 2;
+        uint256 majority = _keyholders.count() / 2;
         uint256[] memory invalidAtLeast = new uint256[](majority + 1);
         uint256[] memory markedAtLeast = new uint256[](majority + 1);
         uint256 shared = _shared;
@@ -393,7 +393,7 @@ contract Rounds {
     }
 
     function _gather(mapping(uint256 => bytes) storage from, uint256 sites) private view returns (Report[] memory all) {
-        all = new Report[](sites.size());
+        all = new Report[](sites.count());
         uint256 next;
         for (uint256 site; next < all.length; ++site) {
             if (sites.has(site)) all[next++] = Report(uint8(site), from[site]);
@@ -411,7 +411,7 @@ contract Rounds {
 
     function _addOnce(uint256 set, uint8 member) private pure returns (uint256) {
         if (set.has(member)) revert AlreadyActed(member);
-        return set | SiteSets.only(member);
+        return set | Sites.only(member);
     }
 
     function _checkCid(string calldata cid) private pure {

@@ -15,6 +15,15 @@ library Sites {
         }
     }
 
+    function only(uint256 site) internal pure returns (uint256) {
+        return 1 << site;
+    }
+
+    /// @notice Whether `part`, a subset of `whole`, is more than half of it.
+    function isMajorityOf(uint256 part, uint256 whole) internal pure returns (bool) {
+        return 2 * count(part) > count(whole);
+    }
+
     function atLeast(uint256 set, uint256 size) internal pure returns (bool) {
         for (; size > 0 && set != 0; --size) set &= set - 1;
         return size == 0;

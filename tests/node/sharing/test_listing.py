@@ -5,7 +5,7 @@ from tests.node.sharing.reporting import OTHER, SCANNER, report
 from tocsin_ledger.blobs import Blob
 from tocsin_ledger.history import Addresses, History
 from tocsin_ledger.records import AlertsPosting, Member, Role, Trust
-from tocsin_ledger.rules import TRUST_SCALE
+from tocsin_ledger.rules import TRUST_SCALE, newcomer
 from tocsin_node.sharing.listing import derive, latest_says, trusted_sites
 from tocsin_node.sharing.reports import LIFETIME_SECONDS, MOST_ADDRESSES
 
@@ -66,7 +66,7 @@ def test_only_present_trusted_sites_have_a_say():
         Role.AGGREGATOR,
     )
     history.trust = Trust((9000, 9000, 9000, 9000, 4999, 9000), excluded=1 << 5)
-    assert trusted_sites(history) == {0: 9000, 6: 7000}
+    assert trusted_sites(history) == {0: 9000, 6: newcomer().trust}
     assert listed([batch(site, report(last=NOW)) for site in range(6)], trusted_sites(history)) == {}
 
 

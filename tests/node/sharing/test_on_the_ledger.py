@@ -193,7 +193,7 @@ def test_every_member_prints_the_same_list_in_each_format(sites, tmp_path, run, 
     def shown(*options):
         return run("watchlist", "--dir", sites["w"].path, *options).out
 
-    assert "    b\\t\\x1b[2J (trust 0.70): 40 inbound flows on port 22, last at 20" in shown()
+    assert "    b\\t\\x1b[2J (trust 0.80): 40 inbound flows on port 22, last at 20" in shown()
     assert shown("--format", "zeek", "--output", "intel.dat") == ""
     header, *rows = (line.split("\t") for line in (tmp_path / "intel.dat").read_text().splitlines())
     assert header == ["#fields", "indicator", "indicator_type", "meta.source", "meta.desc"]
