@@ -1,5 +1,6 @@
 """The `tocsin` command: gathers the commands and turns each known error into one sentence."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -43,6 +44,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # At the default, a tenth of start-up goes on collections that find nothing among the modules being loaded.
+    gc.set_threshold(50_000)
     try:
         app(prog_name="tocsin")
     except (CliError, DetectorError, LedgerError, SealingError) as error:

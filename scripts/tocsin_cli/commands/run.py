@@ -1,5 +1,8 @@
 """`node run` and `aggregator run`."""
 
+import os
+import sys
+
 import typer
 
 from tocsin_cli.directory_option import DirOption, open_directory
@@ -17,6 +20,7 @@ def run_node(directory: DirOption = None) -> None:
     from tocsin_cli import running
 
     running.run_node(open_directory(directory))
+    _exit_now()
 
 
 @aggregator.command("run")
@@ -25,3 +29,11 @@ def run_aggregator(directory: DirOption = None) -> None:
     from tocsin_cli import running
 
     running.run_aggregator(open_directory(directory))
+    _exit_now()
+
+
+def _exit_now() -> None:
+    """All state is on disk. Unloading torch takes a second, and a thread may be waiting on a blob for longer."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
