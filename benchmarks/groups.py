@@ -84,7 +84,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=DEFAULT_ROUNDS)
     parser.add_argument("--validation", action="store_true", help="score validation flows, and no test flow")
     arguments = parser.parse_args()
-    print("| Data | Group | Method | Accuracy | Recall | False alarms | Worst seed | Recall on all groups |")
+    print(
+        "| Data | Group | Method | Accuracy | Recall | False alarms | In the worst seed | Recall on all groups |"
+    )
     print("|---" * 8 + "|")
     for title, layout in LAYOUTS.items():
         rows = defaultdict(list)
