@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ENVIRONMENT := .venv/.installed
-# A *_peers.py script is started by its benchmark, in the peers' own environment.
-BENCHMARKS := $(filter-out %_peers.py,$(wildcard benchmarks/*.py))
+# The benchmarks that need no outside data. The docs give the commands of the others.
+BENCHMARKS := $(patsubst %,benchmarks/%.py,sealing readers detect devnet audit explorer)
 
 .PHONY: help install demo test test-long lint contracts wheel bench constraints
 
@@ -40,7 +40,7 @@ wheel: install ## Build the wheel in dist/
 	rm -f dist/tocsin-*.whl
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 
-bench: install ## Run every benchmark
+bench: install ## Run the speed benchmarks
 	@set -e; for script in $(BENCHMARKS); do echo "== $$script"; $(BIN)/python "$$script"; done
 
 constraints: ## Pin the versions now in .venv
