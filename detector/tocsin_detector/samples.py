@@ -18,6 +18,9 @@ from tocsin_detector.home import HomeNetwork
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
 
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2**64 over the golden ratio, whose multiples fall evenly."""
+
 
 class Split(NamedTuple):
     training: "Samples"
@@ -91,7 +94,12 @@ def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Sample
     else:
         # A table may repeat a row under several families.
         ties = targets if spec.flow_schema == FLOW.name else labels.rank("dense").to_numpy()
-        order = np.lexsort((ties, targets, _fingerprints(windows.features[windows.judged[rows]])))
+        prints = _fingerprints(windows.features[windows.judged[rows]])
+        order = np.lexsort((ties, targets, prints))
+        # Copies of a row are spread out as a shuffle would, or one flood could fill a whole part of a split.
+        prints = prints[order]
+        copies = (np.arange(len(prints)) - np.searchsorted(prints, prints)).astype(np.uint64)
+        order = order[np.argsort(prints + copies * _GOLDEN, kind="stable")]
     rows = rows[order]
     families = labels.gather(order).str.slice(0, 64).to_numpy().astype(np.str_)
     return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows])
@@ -111,6 +119,6 @@ def _fingerprints(features: Floats) -> NDArray[np.uint64]:
     """A hash of each row. Row order in a table often gives the label away; an order by this cannot."""
     prints = np.zeros(len(features), np.uint64)
     for column in np.ascontiguousarray(features.view(np.uint32).T):
-        prints = (prints ^ column) * np.uint64(0x9E3779B97F4A7C15)
+        prints = (prints ^ column) * _GOLDEN
         prints ^= prints >> np.uint64(29)
     return prints

@@ -126,6 +126,15 @@ def test_shuffling_a_table_changes_nothing_and_its_order_does_not_reach_the_spli
     assert 0.3 < first.split().test.targets.mean() < 0.7
 
 
+@pytest.mark.parametrize("copies", [100, 1000])
+def test_copies_of_one_row_fall_in_every_part_of_a_split(copies):
+    flows = table_flows()
+    flood = pl.concat([flows.table[0].with_columns(label=pl.lit("flood"))] * copies)
+    samples = labelled_samples(spec_for(flows), replace(flows, table=pl.concat([flows.table, flood])))
+    shares = [np.count_nonzero(part.families == "flood") / copies for part in samples.split()]
+    assert shares == pytest.approx([0.6, 0.15, 0.25], abs=0.08)
+
+
 def test_a_users_schema_keeps_its_feature_order_through_json_with_sorted_keys():
     spec = spec_for(table_flows())
     again = ModelSpec.model_validate_json(json.dumps(spec.model_dump(mode="json"), sort_keys=True))
