@@ -10,11 +10,8 @@ import typer
 from typer.core import TyperGroup
 
 from tocsin_cli import commands
-from tocsin_cli.errors import CliError
+from tocsin_cli.errors import KNOWN_ERRORS, sentence_of
 from tocsin_cli.output import printable
-from tocsin_detector.errors import DetectorError
-from tocsin_ledger.errors import LedgerError
-from tocsin_sealing.errors import SealingError
 
 # As a new user meets them: trying it, detecting, founding, running, changing, checking and responding.
 _ORDER = (
@@ -48,12 +45,6 @@ def main() -> None:
     gc.set_threshold(50_000)
     try:
         app(prog_name="tocsin")
-    except (CliError, DetectorError, LedgerError, SealingError) as error:
-        _fail(str(error))
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
-
-
-def _fail(sentence: str) -> None:
-    print(f"tocsin: {printable(sentence)}", file=sys.stderr)
-    sys.exit(2)
+    except KNOWN_ERRORS as error:
+        print(f"tocsin: {printable(sentence_of(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -17,7 +17,7 @@ from tocsin_cli.splits import deal_flows
 from tocsin_detector.architectures import allow_plugins
 from tocsin_detector.evaluation import Evaluation, evaluate
 from tocsin_detector.features import spec_for
-from tocsin_detector.flows import read_flows
+from tocsin_detector.flows import Flows, read_flows
 from tocsin_detector.network import initial_weights
 from tocsin_detector.recipes import default_training
 from tocsin_detector.samples import Samples, Split, labelled_samples
@@ -62,21 +62,32 @@ class Scenario:
         return weights
 
 
-def build_scenario(options: ScenarioOptions) -> Scenario:
+@dataclass(frozen=True)
+class Sources:
+    """What a scenario's files hold. Scenarios that differ only in what they do with it can share it."""
+
+    spec: ModelSpec
+    named: list[tuple[str, Split]]
+    tests: list[Samples]
+
+
+def read_sources(options: ScenarioOptions) -> Sources:
+    if options.data:
+        return _read(options.data, options)
+    with tempfile.TemporaryDirectory(prefix="tocsin-") as folder:
+        return _read(write_site_logs(Path(folder), options.sites or DEFAULT_SITES, options.seed), options)
+
+
+def build_scenario(options: ScenarioOptions, sources: Sources | None = None) -> Scenario:
     # Every name here is from the operator's own command line.
     allow_plugins([options.model])
-    attackers = options.attackers if options.attackers is not None else int(not options.data)
+    sources = sources or read_sources(options)
+    spec, named, attackers = sources.spec, sources.named, options.attacker_count
     random = np.random.default_rng(options.seed)
-    if options.data:
-        spec, named = _read(options.data, options)
-    else:
-        with tempfile.TemporaryDirectory(prefix="tocsin-") as folder:
-            logs = write_site_logs(Path(folder), options.sites or DEFAULT_SITES, options.seed)
-            spec, named = _read(logs, options)
     weights = initial_weights(spec, options.seed)
     charter = charter_for(options, spec, len(weights))
 
-    kind = options.split or (SplitKind.IID if len(options.data) == 1 else SplitKind.FILE)
+    kind = options.split_kind
     if kind != SplitKind.FILE:
         whole = Split(*(Samples.concatenate(parts) for parts in zip(*(s for _, s in named), strict=True)))
         dealt = deal_flows(whole, kind, options.sites or DEFAULT_SITES, options.alpha, random)
@@ -102,28 +113,27 @@ def build_scenario(options: ScenarioOptions) -> Scenario:
         SiteData(name, (options.seed << 28) + (number << 20), attack if number in colluders else None, *split)
         for number, (name, split) in enumerate(named)
     ]
-    tests = [_samples(spec, path) for path in options.test] or [s.test for s in sites if s.attack is None]
+    tests = sources.tests or [s.test for s in sites if s.attack is None]
     return Scenario(options, spec, charter, weights, sites, Samples.concatenate(tests))
 
 
-def _read(paths: Sequence[Path], options: ScenarioOptions) -> tuple[ModelSpec, list[tuple[str, Split]]]:
-    spec = spec_for(read_flows(paths[0]), options.model)
-    named = []
+def _read(paths: Sequence[Path], options: ScenarioOptions) -> Sources:
+    first = read_flows(paths[0])
+    spec = spec_for(first, options.model)
+    named: list[tuple[str, Split]] = []
     for path in paths:
-        samples = _samples(spec, path, presume_benign=spec.label_free)
+        samples = _samples(spec, path, read_flows(path) if named else first, presume_benign=spec.label_free)
         cut = len(samples) * 4 // 5
         split = Split(samples[:cut], samples[cut:], samples[:0]) if options.test else samples.split()
         if not len(split.training):
             raise CliError(f"{path} has too few labelled flows to train on.")
         named.append((path.name.partition(".")[0] or path.name, split))
     repeats = Counter(name for name, _ in named)
-    return spec, [
-        (f"{name}-{i}" if repeats[name] > 1 else name, split) for i, (name, split) in enumerate(named)
-    ]
+    named = [(f"{name}-{i}" if repeats[name] > 1 else name, split) for i, (name, split) in enumerate(named)]
+    return Sources(spec, named, [_samples(spec, path, read_flows(path)) for path in options.test])
 
 
-def _samples(spec: ModelSpec, path: Path, presume_benign: bool = False) -> Samples:
-    flows = read_flows(path)
+def _samples(spec: ModelSpec, path: Path, flows: Flows, presume_benign: bool = False) -> Samples:
     if flows.schema != spec.flow_schema:
         raise CliError(
             f"{path} has the {flows.schema!r} schema, but the first file has {spec.flow_schema!r}."

@@ -9,7 +9,13 @@ import typer
 from typer.core import TyperCommand
 
 MAX_SITES = 128
+MAX_SEED = 2**32 - 1
 DEFAULT_ROUNDS = 10
+ATTACK_NAMES = (
+    "label-flip, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, collude, "
+    "or module:Class."
+)
+MODEL_NAMES = "bilstm, mlp, cnn, cnn-gru, gru, autoencoder, or module:Class."
 
 
 class SplitKind(StrEnum):
@@ -35,6 +41,14 @@ class ScenarioOptions:
     cohort_size: int = 3
     epsilon: float | None = None
 
+    @property
+    def attacker_count(self) -> int:
+        return int(not self.data) if self.attackers is None else self.attackers
+
+    @property
+    def split_kind(self) -> SplitKind:
+        return self.split or (SplitKind.IID if len(self.data) == 1 else SplitKind.FILE)
+
 
 DataOption = Annotated[
     list[Path] | None,
@@ -59,20 +73,11 @@ AttackersOption = Annotated[
     int | None,
     typer.Option(min=0, max=MAX_SITES, help="Sites that attack. Default: 1 on synthetic traffic, else 0."),
 ]
-AttackOption = Annotated[
-    str,
-    typer.Option(
-        metavar="KIND",
-        help="label-flip, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, "
-        "collude, or module:Class.",
-    ),
-]
+AttackOption = Annotated[str, typer.Option(metavar="KIND", help=ATTACK_NAMES)]
 LieOption = Annotated[bool, typer.Option("--lie", help="Attackers of any kind score as colluders do.")]
-ModelOption = Annotated[
-    str, typer.Option(metavar="NAME", help="bilstm, mlp, cnn, cnn-gru, gru, autoencoder, or module:Class.")
-]
+ModelOption = Annotated[str, typer.Option(metavar="NAME", help=MODEL_NAMES)]
 RoundsOption = Annotated[int, typer.Option(min=1, max=100_000, help="Rounds to run.")]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes the split and all training.")]
+SeedOption = Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Fixes the split and all training.")]
 SplitOption = Annotated[
     SplitKind | None,
     typer.Option(help="How flows are dealt to sites. Default: file for several files, else iid."),
@@ -91,12 +96,14 @@ EpsilonOption = Annotated[
 class PathListCommand(TyperCommand):
     """Lets `--data` and `--test` take every path up to the next option, as a shell's glob gives them."""
 
+    lists: tuple[str, ...] = ("--data", "--test")
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spelled: list[str] = []
         flag = None
         for arg in args:
             if arg.startswith("-"):
-                flag = name if (name := arg.partition("=")[0]) in ("--data", "--test") else None
+                flag = name if (name := arg.partition("=")[0]) in self.lists else None
             elif flag and spelled[-1] != flag:
                 spelled.append(flag)
             spelled.append(arg)

@@ -10,9 +10,9 @@ from statistics import fmean, stdev
 from scipy.stats import t as student
 
 from tocsin_cli.bench.records import Run, Settings
+from tocsin_cli.sweep_options import NO_ATTACK
 
 CAUGHT_WITHIN = 10  # rounds from an attacker's first attack
-NO_ATTACK = "none"
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,43 @@
 """`simulate` and `report`."""
 
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tocsin_cli import scenario_options as options
+from tocsin_cli import sweep_options as sweeps
 from tocsin_cli.errors import CliError
 from tocsin_cli.group_options import GroupRulesOption, MethodOption
 from tocsin_cli.output import JsonFlag, console, print_json, printable
+from tocsin_cli.workers.options import JobsOption, SchedulerOption
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from tocsin_cli.bench.records import Row, Run
+    from tocsin_cli.bench.sweep import Finished
 
 app = typer.Typer()
 
+_RUNS = Path("tocsin-runs")
 
-@app.command(cls=options.PathListCommand)
+
+@app.command(cls=sweeps.SweepCommand)
 def simulate(
     data: options.DataOption = None,
     test: options.TestOption = None,
     sites: options.SitesOption = None,
     attackers: options.AttackersOption = None,
-    attack: options.AttackOption = "label-flip",
+    attack: sweeps.AttacksOption = None,
     lie: options.LieOption = False,
-    defence: Annotated[
-        str,
-        typer.Option(
-            metavar="KIND",
-            help="tocsin; fedavg; median, trimmed-mean, krum or fltrust, which must see single updates; "
-            "the references local and pooled; or module:Class.",
-        ),
-    ] = "tocsin",
-    model: options.ModelOption = "bilstm",
+    defence: sweeps.DefencesOption = None,
+    model: sweeps.ModelsOption = None,
     rounds: options.RoundsOption = options.DEFAULT_ROUNDS,
-    seed: options.SeedOption = 0,
+    seed: sweeps.SeedsOption = None,
     split: options.SplitOption = None,
     alpha: options.AlphaOption = 0.5,
     cohort_size: options.CohortSizeOption = 3,
@@ -45,39 +46,63 @@ def simulate(
     methods: MethodOption = None,
     directory: Annotated[
         Path | None,
-        typer.Option("--dir", metavar="DIR", help="For the records. Default: a folder under ./tocsin-runs."),
+        typer.Option(
+            "--dir",
+            metavar="DIR",
+            help="For the records, or a sweep's folders. Default: under ./tocsin-runs.",
+        ),
     ] = None,
+    scheduler: SchedulerOption = None,
+    jobs: JobsOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run demo's training and rules in one process, without chain or encryption."""
+    """Run demo's training and rules without chain or encryption.
+
+    Several seeds, attacks, defences or models make a sweep: a run for each combination, on all cores.
+    Runs that are already there are kept, so the same command resumes an interrupted sweep.
+    """
+    shared = options.ScenarioOptions(
+        data=tuple(data or ()),
+        test=tuple(test or ()),
+        sites=sites,
+        attackers=attackers,
+        lie=lie,
+        rounds=rounds,
+        split=split,
+        alpha=alpha,
+        cohort_size=cohort_size,
+        epsilon=epsilon,
+    )
+    setups = sweeps.setups(shared, sweeps.names(model, shared.model), sweeps.names(attack, shared.attack))
+    defences, seeds = sweeps.names(defence, "tocsin"), sweeps.seeds(seed)
+    sweeps.check_size(count := len(setups) * len(defences) * len(seeds))
+    sweeping = count > 1 or scheduler is not None or jobs is not None
     if methods and not groups:
         raise CliError(
             "--method compares ways to train groups; for one group of all sites, add --group 'all=*'."
         )
-    if groups and defence != "tocsin":
+    if groups and defences != ["tocsin"]:
         raise CliError("Groups train through the gate; leave out --defence, and compare with --method.")
+    if groups and sweeping:
+        raise CliError("--group takes one seed, attack and model, and runs in this process.")
 
     from tocsin_cli.bench import simulation
+    from tocsin_cli.bench.sweep import Sweep
     from tocsin_cli.scenario import build_scenario
 
-    scenario = build_scenario(
-        options.ScenarioOptions(
-            data=tuple(data or ()),
-            test=tuple(test or ()),
-            sites=sites,
-            attackers=attackers,
-            attack=attack,
-            lie=lie,
-            model=model,
-            rounds=rounds,
-            seed=seed,
-            split=split,
-            alpha=alpha,
-            cohort_size=cohort_size,
-            epsilon=epsilon,
-        )
-    )
     out = console(stderr=as_json)
+    if sweeping:
+        sweep, directory = Sweep(setups, defences, seeds), directory or _RUNS
+        done = _follow(out, sweep.run(directory, scheduler, jobs), len(sweep.runs))
+        out.print(
+            f"Compare them with: tocsin report {printable(shlex.quote(str(directory)))}", soft_wrap=True
+        )
+        if as_json:
+            runs = [_document(done[name].run, done[name].directory) for name in sweep.runs]
+            kept = sum(each.kept for each in done.values())
+            print_json({"directory": str(directory), "kept": kept, "runs": runs})
+        return
+    scenario = build_scenario(replace(setups[0], seed=seeds[0]))
     if groups:
         from tocsin_cli.bench.group_run import simulate_groups
 
@@ -85,14 +110,14 @@ def simulate(
         if as_json:
             print_json(document)
         return
-    directory = directory or Path("tocsin-runs") / simulation.settings_of(scenario, defence).name
+    directory = directory or _RUNS / simulation.settings_of(scenario, defences[0]).name
     run = simulation.simulate(
-        scenario, defence, directory, lambda row: out.print(_round(row), soft_wrap=True)
+        scenario, defences[0], directory, lambda row: out.print(_round(row), soft_wrap=True)
     )
     _show(out, run)
     out.print(f"Records are in {printable(str(directory))}.", soft_wrap=True)
     if as_json:
-        print_json(run.model_dump(mode="json") | {"directory": str(directory)})
+        print_json(_document(run, directory))
 
 
 @app.command()
@@ -118,6 +143,22 @@ def report(
         print_json({"rows": rows, "files": list(map(str, files))})
     else:
         print(f"{text}\nLeft in {printable(str(out))}: {', '.join(file.name for file in files)}.")
+
+
+def _document(run: "Run", directory: Path) -> dict[str, object]:
+    return run.model_dump(mode="json") | {"directory": str(directory)}
+
+
+def _follow(out: "Console", runs: Iterable["Finished"], count: int) -> dict[str, "Finished"]:
+    done = {}
+    for each in runs:
+        done[each.directory.name] = each
+        out.print(
+            f"{len(done):>{len(str(count))}}/{count}  recall {_percent(each.run.recall)}  "
+            f"false alarms {_percent(each.run.false_alarm_rate)}  {each.directory.name}{' (kept)' * each.kept}",
+            soft_wrap=True,
+        )
+    return done
 
 
 def _percent(value: object) -> str:

@@ -1,0 +1,1 @@
+"""Spreads independent tasks over this machine's cores or a Dask cluster."""
