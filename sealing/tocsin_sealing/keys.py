@@ -80,8 +80,10 @@ class ThresholdKey:
 
     def require_units(self, numbers: Iterable[int], modulus: int, name: str) -> None:
         """Zero, or a multiple of a factor of n, would satisfy a proof whatever the plaintext."""
-        n = mpz(self.n)
-        if not all(0 < number < modulus and gmpy2.gcd(number, n) == 1 for number in numbers):
+        n, product = mpz(self.n), mpz(1)
+        for number in numbers:
+            product = product * number % n if 0 < number < modulus else 0
+        if gmpy2.gcd(product, n) != 1:
             raise Malformed(f"{name} is out of range or not coprime to the key.")
 
     def require_same(self, other: "ThresholdKey", name: str) -> None:

@@ -11,6 +11,7 @@ from gmpy2 import invert, mpz, powmod
 from tocsin_sealing.batch import Claim, all_hold, fresh_coefficients
 from tocsin_sealing.errors import CannotOpen, InvalidProof, Malformed, SealingError
 from tocsin_sealing.keys import ThresholdKey
+from tocsin_sealing.openssl import public_power
 from tocsin_sealing.powers import nth_power, product_of_powers
 from tocsin_sealing.shares import DecryptionShare, Product
 from tocsin_sealing.wire import Format
@@ -66,26 +67,48 @@ def combine(
             raise SealingError(f"A key of {key.keyholders} keyholders has no keyholder {holder}.")
     if len(shares) < key.threshold:
         raise CannotOpen(f"Opening a sum takes {key.threshold} decryption shares, not {len(shares)}.")
-    majorities = _correct_majorities(key, product, shares)
+    if _all_agree(key, product, shares):
+        majorities = _covering_majorities(key, shares)
+    else:
+        majorities = _correct_majorities(key, product, shares)
     if not majorities:
         raise CannotOpen(f"No {key.threshold} of the {len(shares)} decryption shares open the sum.")
 
     n, n_squared = mpz(key.n), mpz(key.n_squared)
-    exponents = _lagrange(key, majorities[0])
     unscale = invert(2 * key.delta**2, n)
-    plaintexts, witnesses = [], []
-    columns = zip(*(shares[holder].values for holder in majorities[0]), strict=True)
-    for ciphertext, column in zip(product.ciphertexts, columns, strict=True):
-        witness = _interpolate(column, exponents, n)
-        mask = nth_power(witness * witness, n)
+    plaintexts, witnesses = [], _witnesses(key, shares, majorities[0])
+    for ciphertext, witness in zip(product.ciphertexts, witnesses, strict=True):
+        mask = nth_power(mpz(witness) ** 2, n)
         scaled, rest = divmod(powmod(ciphertext, 2 * key.delta**2, n_squared) - mask, n)
         # What is left is mask · 2Δ² · m · n. This makes the result exact and not merely very likely.
         if rest:
             raise CannotOpen("The decryption shares do not open the sum.")
         plaintexts.append(int(scaled * invert(mask, n) * unscale % n))
-        witnesses.append(int(min(witness, n - witness)))
     wrong = sorted(set(shares).difference(*majorities))
-    return Opening(key, tuple(plaintexts), tuple(witnesses)), wrong
+    return Opening(key, tuple(plaintexts), witnesses), wrong
+
+
+def _covering_majorities(key: ThresholdKey, holders: Iterable[int]) -> list[tuple[int, ...]]:
+    """The first majority, and that majority with each further holder in its last place."""
+    ordered = sorted(holders)
+    return [(*ordered[: key.threshold - 1], last) for last in ordered[key.threshold - 1 :]]
+
+
+def _all_agree(key: ThresholdKey, product: Product, shares: Mapping[int, DecryptionShare]) -> bool:
+    """Whether the shares lie on one polynomial, so that every majority opens the product or none does."""
+    if any(len(share.values) != len(product.ciphertexts) for share in shares.values()):
+        return False
+    witnesses = {_witnesses(key, shares, holders) for holders in _covering_majorities(key, shares)}
+    return len(witnesses) == 1
+
+
+def _witnesses(
+    key: ThresholdKey, shares: Mapping[int, DecryptionShare], holders: Sequence[int]
+) -> tuple[int, ...]:
+    """Of w and -w, which prove the same, always the smaller."""
+    n, exponents = mpz(key.n), _lagrange(key, holders)
+    columns = zip(*(shares[holder].values for holder in holders), strict=True)
+    return tuple(int(min(w, n - w)) for w in (_interpolate(column, exponents, n) for column in columns))
 
 
 def _correct_majorities(
@@ -108,7 +131,7 @@ def _correct_majorities(
     for holders in combinations(folded, key.threshold):
         if set(holders).difference(*majorities):
             witness = _interpolate([folded[holder] for holder in holders], _lagrange(key, holders), n)
-            if powmod(witness, 2 * n, n) == target:
+            if public_power(witness, 2 * n, n) == target:
                 majorities.append(holders)
     return majorities
 

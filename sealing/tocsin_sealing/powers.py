@@ -1,13 +1,11 @@
 """Exponentiation whose running time depends on its inputs: for public numbers only."""
 
 import heapq
-import re
 from collections.abc import Sequence
 
 from gmpy2 import mpz, powmod
 
-# Cuts an exponent's binary digits into runs of zeros and odd windows of at most six bits.
-_WINDOWS = re.compile("(0*)(1(?:[01]{0,4}1)?)")
+from tocsin_sealing.openssl import public_power
 
 
 def product_of_powers(bases: Sequence[int], exponents: Sequence[int], modulus: int) -> mpz:
@@ -31,25 +29,6 @@ def product_of_powers(bases: Sequence[int], exponents: Sequence[int], modulus: i
     return powmod(values[i], -largest, m)
 
 
-def nth_power(base: int, modulus: int) -> mpz:
-    """baseⁿ mod n² for an odd n, the costliest step of opening a sum.
-
-    Numbers are kept as low + high·n. The product of two high parts vanishes, and two divisions by n are
-    cheaper than one by n², which together beats GMP's general routine.
-    """
-    n = mpz(modulus)
-    power = mpz(base) % n
-    square, n_squared = power * power, n * n
-    odd_powers = []
-    for _ in range(32):
-        odd_powers.append(divmod(power, n))
-        power = power * square % n_squared
-    high, low = mpz(0), mpz(1)
-    for zeros, window in _WINDOWS.findall(n.digits(2)):
-        for _ in range(len(zeros) + len(window)):
-            carry, rest = divmod(low * low, n)
-            high, low = ((low * high << 1) + carry) % n, rest
-        other_high, other_low = odd_powers[int(window, 2) >> 1]
-        carry, rest = divmod(low * other_low, n)
-        high, low = (low * other_high + high * other_low + carry) % n, rest
-    return low + high * n
+def nth_power(base: int, n: int) -> mpz:
+    """baseⁿ mod n², which depends only on base mod n. The costliest step of opening a sum."""
+    return public_power(base % n, n, n * n)

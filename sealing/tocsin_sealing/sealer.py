@@ -6,13 +6,15 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import mul
-from typing import Generic, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
+from weakref import WeakSet
 
-from gmpy2 import mpz, powmod_sec
+from gmpy2 import mpz
 
 from tocsin_sealing.errors import SealingError
 from tocsin_sealing.keys import ThresholdKey
 from tocsin_sealing.masks import fixed_base
+from tocsin_sealing.openssl import secret_power
 from tocsin_sealing.updates import Context, SealedUpdate, derive_challenges
 
 T = TypeVar("T")
@@ -32,24 +34,37 @@ class _Stock(Generic[T]):
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
-        self._by_process: dict[int, deque[T]] = {}
-
-    def _items(self) -> deque[T]:
-        return self._by_process.setdefault(os.getpid(), deque())
+        self._items: deque[T] = deque()
+        _STOCKS.add(self)
 
     def fill(self, count: int) -> None:
-        items = self._items()
-        while len(items) < count:
-            items.append(self._make())
+        while len(self._items) < count:
+            self._items.append(self._make())
+
+    def discard(self) -> None:
+        self._items.clear()
 
     def take(self) -> T:
         try:
-            return self._items().popleft()
+            return self._items.popleft()
         except IndexError:
             return self._make()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("Masks cannot be copied or stored: using one twice reveals an update.")
+
+
+_STOCKS: WeakSet[_Stock[Any]] = WeakSet()
+
+
+def _discard_stocks() -> None:
+    for stock in _STOCKS:
+        stock.discard()
+
+
+# Comparing process ids would not do: a descendant can be given the id of the process that made the masks.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_discard_stocks)
 
 
 class Sealer:
@@ -68,8 +83,9 @@ class Sealer:
 
     def seal(self, plaintexts: Sequence[int], context: Context) -> SealedUpdate:
         n, n_squared = mpz(self.key.n), mpz(self.key.n_squared)
-        if not plaintexts or not all(0 <= plaintext < n for plaintext in plaintexts):
-            raise SealingError("An update is one or more plaintexts, each from 0 to below the key's modulus.")
+        # A float would turn the arithmetic below into floating point.
+        if not plaintexts or not all(isinstance(m, int | mpz) and 0 <= m < n for m in plaintexts):
+            raise SealingError("An update is one or more plaintexts: integers from 0 to n - 1.")
         masks = [self._masks.take() for _ in plaintexts]
         nonce = self._nonces.take()
         ciphertexts = tuple(
@@ -84,11 +100,13 @@ class Sealer:
             ciphertexts,
             nonce.commitment,
             int((nonce.plaintext + challenge * folded_plaintext) % n),
-            int(nonce.root * powmod_sec(self._base.root, challenge * folded_exponent, n) % n),
+            int(nonce.root * secret_power(self._base.root, challenge * folded_exponent, n) % n),
         )
 
     def _draw_nonce(self) -> _Nonce:
         n, n_squared = self.key.n, self.key.n_squared
         # A root from the fixed base would be far cheaper, but too short to hide the masks in the response.
         plaintext, root = secrets.randbelow(n), 1 + secrets.randbelow(n - 1)
-        return _Nonce(plaintext, root, int((1 + plaintext * n) * powmod_sec(root, n, n_squared) % n_squared))
+        return _Nonce(
+            plaintext, root, int((1 + plaintext * n) * secret_power(root, n, n_squared) % n_squared)
+        )

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Self
 
-from gmpy2 import mpz, powmod_sec
+from gmpy2 import mpz
 
 from tocsin_sealing.errors import SealingError
 from tocsin_sealing.keys import KeyShare, ThresholdKey
+from tocsin_sealing.openssl import secret_power
 from tocsin_sealing.updates import CheckedUpdate, SealedUpdate
 from tocsin_sealing.wire import Format
 
@@ -79,5 +80,5 @@ def give_share(key: ThresholdKey, share: KeyShare, product: Product) -> Decrypti
         raise SealingError(
             "A keyholder opens only the product of one checked update from each site of a cohort."
         )
-    n, secret = mpz(key.n), mpz(share.secret)
-    return DecryptionShare(key, tuple(int(powmod_sec(c % n, secret, n)) for c in product.ciphertexts))
+    n = mpz(key.n)
+    return DecryptionShare(key, tuple(int(secret_power(c % n, share.secret, n)) for c in product.ciphertexts))

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from gmpy2 import powmod
-
 from tocsin_sealing.batch import Claim, all_hold
 from tocsin_sealing.errors import InvalidProof, Malformed, SealingError
 from tocsin_sealing.keys import SECURITY_BITS, ThresholdKey
+from tocsin_sealing.openssl import public_power
 from tocsin_sealing.powers import product_of_powers
 from tocsin_sealing.wire import Format, digest
 
@@ -130,5 +129,5 @@ def _claim(key: ThresholdKey, sealed: SealedUpdate, context: Context) -> Claim:
     key.require_same(sealed.key, "The update")
     coefficients, challenge = derive_challenges(key, context, sealed.ciphertexts, sealed.commitment)
     folded = product_of_powers(sealed.ciphertexts, coefficients, key.n_squared)
-    expected = sealed.commitment * powmod(folded, challenge, key.n_squared) % key.n_squared
+    expected = sealed.commitment * public_power(folded, challenge, key.n_squared) % key.n_squared
     return Claim(expected, sealed.plaintext_response, sealed.root_response)

@@ -96,7 +96,19 @@ def test_a_wrong_share_in_a_bare_majority_waits_for_another():
 def test_a_wrong_share_that_passed_the_screening_would_still_open_nothing(monkeypatch):
     monkeypatch.setattr(openings, "fresh_coefficients", lambda count: [0] * count)
     with pytest.raises(CannotOpen):
-        combine(KEY, PRODUCT, {0: scaled(COHORT.shares[0], 2), 1: COHORT.shares[1]})
+        combine(KEY, PRODUCT, COHORT.shares | {0: scaled(COHORT.shares[0], 2)})
+
+
+def test_shares_that_agree_on_a_wrong_witness_open_nothing():
+    with pytest.raises(CannotOpen):
+        combine(KEY, PRODUCT, {holder: scaled(share, 2) for holder, share in COHORT.shares.items()})
+
+
+@pytest.mark.parametrize("keyholders", range(2, 8))
+def test_shares_that_agree_are_not_screened(monkeypatch, keyholders):
+    cohort = cohort_of(keyholders)
+    monkeypatch.delattr(openings, "_correct_majorities")
+    assert combine(cohort.key, cohort.product, cohort.shares)[0].plaintexts == cohort.sums
 
 
 @pytest.mark.parametrize("count", [3, 4])
@@ -147,10 +159,11 @@ def test_a_plaintext_plus_the_modulus_is_refused():
 
 def test_witnesses_and_shares_must_be_reduced_units():
     for number in (0, KEY.n, KEY.n + 1, COHORT.private.q):
-        with pytest.raises(Malformed):
-            Opening(KEY, (0,), (number,))
-        with pytest.raises(Malformed):
-            DecryptionShare(KEY, (number,))
+        for values in ((number,), (number, 2, 3), (2, number, 3), (2, 3, number)):
+            with pytest.raises(Malformed):
+                Opening(KEY, (0,) * len(values), values)
+            with pytest.raises(Malformed):
+                DecryptionShare(KEY, values)
 
 
 def test_a_shortened_opening_or_one_of_another_sum_fails():

@@ -52,12 +52,14 @@ def test_no_mask_or_nonce_is_used_twice_even_across_threads():
     assert len(set(numbers)) == 240
 
 
-def test_a_forked_child_does_not_use_its_parents_masks(monkeypatch):
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_does_not_use_its_parents_masks_even_under_the_same_process_id(monkeypatch):
+    monkeypatch.setattr(os, "getpid", lambda: 1)
     stock = sealer._Stock(iter(range(10)).__next__)
     stock.fill(3)
-    with monkeypatch.context() as child:
-        child.setattr(os, "getpid", lambda: -1)
-        assert stock.take() == 3
+    if (child := os.fork()) == 0:
+        os._exit(stock.take())
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
     assert stock.take() == 0
 
 
@@ -66,7 +68,9 @@ def test_masks_cannot_be_copied():
         copy.deepcopy(Sealer(KEY))
 
 
-@pytest.mark.parametrize("plaintexts", [[], [-1], [KEY.n]], ids=["none", "negative", "modulus"])
+@pytest.mark.parametrize(
+    "plaintexts", [[], [-1], [KEY.n], [1.0]], ids=["none", "negative", "modulus", "float"]
+)
 def test_a_plaintext_that_would_not_come_back_is_refused(plaintexts):
     with pytest.raises(SealingError, match="plaintexts"):
         Sealer(KEY).seal(plaintexts, context_of(1))
