@@ -19,10 +19,13 @@ import numpy as np
 from gmpy2 import powmod
 from phe import PaillierPrivateKey
 from phe.util import mulmod
+from pydantic import ValidationError
 from rich.console import Console
 from rich.table import Table
 
 import tocsin_sealing as sealing
+from tocsin_ledger.charter import Charter
+from tocsin_sealing.openssl import libcrypto
 from tocsin_sealing.testing import deal_insecure_key
 
 COHORT = 3
@@ -103,7 +106,9 @@ def tocsin_round(
                 for holder, data in given[cohort].items()
             }
             product = sealing.multiply(key, [parse(site) for site in cohort])
-            openings.append(sealing.combine(key, product, shares)[0].to_bytes())
+            opening, _ = sealing.combine(key, product, shares)
+            openings.append(opening.to_bytes())
+            packing.unpack(opening.plaintexts, weights, COHORT, key.bits)
     for _ in range(sites):
         with clock("verify"):
             products = [sealing.multiply(key, [parse(site) for site in cohort]) for cohort in cohorts]
@@ -153,7 +158,8 @@ def outside_peer(python: str | None, package: str, job: dict[str, Any]) -> dict[
 
 def measure(settings: argparse.Namespace) -> dict[str, Any]:
     sites, weights, bits = settings.sites, settings.weights, settings.key_bits
-    packing = sealing.Packing(settings.slot_bits, COHORT)
+    charter = Charter(model={}, training={}, weight_count=weights, slot_bits=settings.slot_bits)
+    packing = charter.packing_for([(1 << COHORT) - 1])
     # The peers need the whole private key, which the real ceremony never hands out.
     key, key_shares, private = deal_insecure_key(bits, KEYHOLDERS)
     values = np.random.default_rng(0).integers(-packing.limit, packing.limit + 1, (sites, weights))
@@ -225,7 +231,13 @@ def measure(settings: argparse.Namespace) -> dict[str, Any]:
             Row("upload, a weight", peer, "bytes", upload, ckks["update_bytes"] / weights),
         ]
     return {
-        "settings": {"sites": sites, "weights": weights, "key_bits": bits, "slot_bits": packing.slot_bits},
+        "settings": {
+            "sites": sites,
+            "weights": weights,
+            "key_bits": bits,
+            "slot_bits": charter.slot_bits,
+            "powers": "OpenSSL" if libcrypto() else "GMP",
+        },
         "ciphertexts": count,
         "round_seconds": steps,
         "table_seconds": once.seconds["tables"],
@@ -260,7 +272,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", type=int, default=12)
     parser.add_argument("--weights", type=int, default=5162)
-    parser.add_argument("--slot-bits", type=int, default=7)
+    parser.add_argument("--slot-bits", type=int, default=Charter.model_fields["slot_bits"].default)
     parser.add_argument("--key-bits", type=int, default=2048, choices=sealing.KEY_SIZES)
     parser.add_argument("--repeats", type=int, default=3, help="each step's fastest pass counts")
     parser.add_argument(
@@ -274,6 +286,8 @@ def main() -> None:
         report = measure(settings)
     except sealing.SealingError as error:
         parser.error(str(error))
+    except ValidationError as error:
+        parser.error("; ".join(" ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors()))
     if settings.json:
         print(json.dumps(report, indent=2))
     else:

@@ -1,5 +1,6 @@
 """What a federation fixes at deployment. It goes on chain as JSON, so every field is bounded."""
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
@@ -30,7 +31,7 @@ class Charter(BaseModel):
     clip: float = Field(default=0.35, gt=0, le=4)
     """The most that a site can move one weight in a round, noise included."""
     slot_bits: int = Field(default=7, ge=6, le=16)
-    """Bits for one weight in a plaintext, the room for a cohort's sum included."""
+    """The most bits for one weight in a plaintext, the room for a cohort's sum included."""
     privacy: Privacy | None = None
 
     @model_validator(mode="after")
@@ -41,7 +42,15 @@ class Charter(BaseModel):
 
     @property
     def packing(self) -> Packing:
-        return Packing(self.slot_bits, largest_cohort(self.cohort_size))
+        """The finest levels whose sum over the largest cohort allowed fits in `slot_bits`."""
+        sites = largest_cohort(self.cohort_size)
+        return Packing(((1 << self.slot_bits) - 1) // (2 * sites), sites)
+
+    def packing_for(self, cohorts: Iterable[int]) -> Packing:
+        """A round's packing: the same levels, with room only for the largest of these rosters."""
+        widest = self.packing
+        sites = max([1, *(roster.bit_count() for roster in cohorts)])
+        return Packing(widest.limit, min(sites, widest.max_cohort))
 
     @property
     def quantum(self) -> int:

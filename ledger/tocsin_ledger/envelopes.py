@@ -55,7 +55,8 @@ class Envelopes:
     def __init__(self, history: History, round_: Round) -> None:
         self._history, self._round = history, round_
         self.key = public_key(round_.key)
-        self.count = history.charter.packing.plaintext_count(history.charter.weight_count, self.key.bits)
+        self.packing = history.charter.packing_for(round_.cohorts)
+        self.count = self.packing.plaintext_count(history.charter.weight_count, self.key.bits)
         self.shares = CohortParts("shares", DecryptionShare, round_, self.key, self.count)
         self.openings = CohortParts("openings", Opening, round_, self.key, self.count)
         self.update_bytes = len(_UPDATE) + 32 + SealedUpdate.size(self.key, self.count) + SIGNATURE_BYTES

@@ -63,6 +63,7 @@ class RoundSums:
         self._products: dict[int, Product] = {}
         self._shares: dict[int, dict[int, DecryptionShare]] = {}
         self._hints: dict[int, dict[int, Opening]] = {}
+        self._values: dict[int, Sum | None] = {}
         self._failed_with: dict[int, set[int]] = {}
 
     def fetch_updates(self, sites: Iterable[int]) -> None:
@@ -149,14 +150,18 @@ class RoundSums:
 
     def values(self, cohorts: Iterable[int]) -> dict[int, Sum | None]:
         """Each cohort's sum, or None if honest sites could not have made it."""
-        sums: dict[int, Sum | None] = dict.fromkeys(cohorts)
-        for cohort in sums:
+        return {cohort: self._value(cohort) for cohort in cohorts}
+
+    def _value(self, cohort: int) -> Sum | None:
+        if cohort not in self._values:
             plaintexts, sites = self.openings[cohort].plaintexts, self.round.cohorts[cohort].bit_count()
-            with suppress(OutOfRange):
-                sums[cohort] = self._charter.packing.unpack(
+            try:
+                self._values[cohort] = self.envelopes.packing.unpack(
                     plaintexts, self._charter.weight_count, sites, self.envelopes.key.bits
                 )
-        return sums
+            except OutOfRange:
+                self._values[cohort] = None
+        return self._values[cohort]
 
     def candidates(self, parent: Weights) -> list[Weights]:
         """The models that the contract's verdicts lead to. Every cohort that it judged must be open."""

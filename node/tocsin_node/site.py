@@ -114,7 +114,7 @@ class Site:
         proposal = learner.propose(view, self._aggregator.line.weights(round_.parent))
         levels = learner.quantise(view, self._gateway.blend(proposal) if self._gateway else proposal)
         sealer = self._sealer if self._sealer and self._sealer.key == envelopes.key else Sealer(envelopes.key)
-        sealed = sealer.seal(charter.packing.pack(levels, envelopes.key.bits), context)
+        sealed = sealer.seal(envelopes.packing.pack(levels, envelopes.key.bits), context)
         return envelopes.encode_update(me, sealed, self._federation.sender.account)
 
     def _open(self, sums: RoundSums) -> bool:

@@ -2,87 +2,103 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tocsin_sealing.errors import OutOfRange, SealingError
 
-MIN_SLOT_BITS = 2
-MAX_SLOT_BITS = 16
+MAX_LIMIT = (1 << 15) - 1
 MAX_COHORT = 8
+# Slots are gathered into words that an int64 holds, so that most of the arithmetic is NumPy's.
+_WORD_BITS = 63
 
 
 @dataclass(frozen=True)
 class Packing:
-    """Slots of `slot_bits` bits, headroom included, that hold the sum of up to `max_cohort` values.
+    """Slots that just hold the sum of up to `max_cohort` values within ±`limit`.
 
-    A value v is stored as v + limit; the first value takes the lowest slot of the first plaintext.
+    Slots are the digits of a plaintext in base `radix`. A value v is stored as v + limit; the first value takes
+    the lowest slot of the first plaintext.
     """
 
-    slot_bits: int
+    limit: int
     max_cohort: int
 
     def __post_init__(self) -> None:
-        if not MIN_SLOT_BITS <= self.slot_bits <= MAX_SLOT_BITS:
-            raise SealingError(f"A slot has {MIN_SLOT_BITS} to {MAX_SLOT_BITS} bits, not {self.slot_bits}.")
+        if not 1 <= self.limit <= MAX_LIMIT:
+            raise SealingError(f"The limit of a packed value is from 1 to {MAX_LIMIT}, not {self.limit}.")
         if not 1 <= self.max_cohort <= MAX_COHORT:
             raise SealingError(f"A cohort has 1 to {MAX_COHORT} sites, not {self.max_cohort}.")
-        if self.limit < 1:
-            raise SealingError(
-                f"A slot of {self.slot_bits} bits cannot hold the sum of {self.max_cohort} sites; "
-                f"it takes at least {(2 * self.max_cohort).bit_length()} bits."
-            )
 
     @property
-    def limit(self) -> int:
-        """The largest magnitude for which the sum of a full cohort still fits in a slot."""
-        return ((1 << self.slot_bits) - 1) // (2 * self.max_cohort)
+    def radix(self) -> int:
+        return 2 * self.limit * self.max_cohort + 1
 
     def slots(self, key_bits: int) -> int:
         """Values in one plaintext. The top bit stays clear, so a plaintext is below any key of that size."""
-        if key_bits <= self.slot_bits:
-            raise SealingError(f"A key of {key_bits} bits has no room for a slot of {self.slot_bits} bits.")
-        return (key_bits - 1) // self.slot_bits
+        if key_bits <= self.radix.bit_length():
+            raise SealingError(f"A key of {key_bits} bits has no room for a slot.")
+        return _digits_within(key_bits - 1, self.radix)
 
     def plaintext_count(self, weights: int, key_bits: int) -> int:
         return -(-weights // self.slots(key_bits))
 
     def pack(self, values: ArrayLike, key_bits: int) -> list[int]:
-        """Pack a vector of integers. A value beyond ±limit is not refused: it wraps round in its slot."""
+        """Pack a vector of integers. A value beyond ±limit is not refused, only cut to what a slot holds."""
         vector = np.asarray(values)
         if vector.ndim != 1 or vector.dtype.kind not in "iu":
             raise SealingError("Only a flat vector of integers can be packed.")
-        slots = self.slots(key_bits)
-        rows = self.plaintext_count(vector.size, key_bits)
-        words = np.zeros(rows * slots, dtype="<u2")
-        words[: vector.size] = vector.astype(np.uint16) + np.uint16(self.limit)
-        bits = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(-1, 16)[:, : self.slot_bits]
-        packed = np.packbits(bits.reshape(rows, slots * self.slot_bits), axis=1, bitorder="little")
-        return [int.from_bytes(row.tobytes(), "little") for row in packed]
+        rows, slots = self.plaintext_count(vector.size, key_bits), self.slots(key_bits)
+        # As floats, values of any integer type are exact within a slot's range and cannot wrap beyond it.
+        stored = np.clip(vector.astype(np.float64) + self.limit, 0, self.radix - 1).astype(np.int64)
+        places, word_radix = self._word()
+        digits = np.pad(stored, (0, rows * slots - vector.size)).reshape(rows, slots)
+        digits = np.pad(digits, ((0, 0), (0, -slots % len(places))))
+        words = digits.reshape(rows, digits.shape[1] // len(places), len(places)) @ places
+        plaintexts = [0] * rows
+        for column in reversed(words.T.tolist()):
+            plaintexts = [high * word_radix + word for high, word in zip(plaintexts, column, strict=True)]
+        return plaintexts
 
     def unpack(self, plaintexts: Sequence[int], count: int, sites: int, key_bits: int) -> NDArray[np.int64]:
         """The `count` sums held by plaintexts that add up the packed vectors of `sites` sites."""
         if not 1 <= sites <= self.max_cohort:
             raise SealingError(f"This packing holds the sum of 1 to {self.max_cohort} sites, not {sites}.")
-        rows = self.plaintext_count(count, key_bits)
+        rows, slots = self.plaintext_count(count, key_bits), self.slots(key_bits)
         if len(plaintexts) != rows:
             raise SealingError(f"{count} values take {rows} plaintexts, not {len(plaintexts)}.")
-        used_bits = self.slots(key_bits) * self.slot_bits
-        if any(plaintext < 0 or plaintext >> used_bits for plaintext in plaintexts):
+        bound = self.radix**slots
+        if not all(0 <= plaintext < bound for plaintext in plaintexts):
             raise OutOfRange("The sum overflows its plaintext.")
-        width = -(-used_bits // 8)
-        data = b"".join(int(plaintext).to_bytes(width, "little") for plaintext in plaintexts)
-        packed = np.frombuffer(data, dtype=np.uint8).reshape(rows, width)
-        bits = np.unpackbits(packed, axis=1, count=used_bits, bitorder="little").reshape(-1, self.slot_bits)
-        padded = np.zeros((len(bits), 16), dtype=np.uint8)
-        padded[:, : self.slot_bits] = bits
-        words = np.packbits(padded, bitorder="little").view("<u2").astype(np.int64)
-        if words[count:].any():
+        places, word_radix = self._word()
+        words, width = [], -(-slots // len(places))
+        for rest in map(int, plaintexts):
+            for _ in range(width):
+                rest, word = divmod(rest, word_radix)
+                words.append(word)
+        digits = np.array(words, dtype=np.int64)[:, None] // places % self.radix
+        stored = digits.reshape(rows, width * len(places))[:, :slots].ravel()
+        if stored[count:].any():
             raise OutOfRange("The sum has values in slots that no weight uses.")
         offset = sites * self.limit
-        if (words > 2 * offset).any():
+        if (stored > 2 * offset).any():
             raise OutOfRange(
                 f"The sum holds a value beyond ±{offset}, the most that its sites can add up to."
             )
-        return words[:count] - offset
+        return stored[:count] - offset
+
+    def _word(self) -> tuple[NDArray[np.int64], int]:
+        """What each slot of a word is worth, and what the next word is."""
+        slots = _digits_within(_WORD_BITS, self.radix)
+        return self.radix ** np.arange(slots, dtype=np.int64), self.radix**slots
+
+
+@lru_cache
+def _digits_within(bits: int, radix: int) -> int:
+    """Counted in integers, because every member must get the same number and logarithms may round apart."""
+    digits, power = 0, radix
+    while power.bit_length() <= bits:
+        digits, power = digits + 1, power * radix
+    return digits

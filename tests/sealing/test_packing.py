@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from tests.sealing.federation import seeded
 from tocsin_sealing import OutOfRange, Packing, SealingError
 
-PACKINGS = [Packing(bits, sites) for bits in range(2, 17) for sites in range(1, 9) if 2**bits > 2 * sites]
+PACKINGS = [
+    Packing(limit, sites) for limit in (1, 2, 3, 12, 25, 63, 127, 6553, 32767) for sites in range(1, 9)
+]
 
 
 def add(packing, rows, key_bits):
@@ -26,19 +28,23 @@ def test_every_packing_adds_up_exactly_even_at_its_limits(key_bits):
             assert np.array_equal(packing.unpack(plaintexts, 1700, sites, key_bits), rows.sum(axis=0))
 
 
-def test_one_more_level_would_overflow_the_slot():
+@pytest.mark.parametrize("key_bits", [2048, 3072])
+def test_the_largest_sum_fills_a_plaintext_and_one_more_slot_would_not_fit(key_bits):
     for packing in PACKINGS:
-        span = 2 * packing.max_cohort
-        assert span * packing.limit < 2**packing.slot_bits <= span * (packing.limit + 1)
+        slots = packing.slots(key_bits)
+        (largest,) = add(packing, np.full((packing.max_cohort, slots), packing.limit), key_bits)
+        assert largest + 1 == packing.radix**slots < 2 ** (key_bits - 1) < packing.radix ** (slots + 1)
 
 
 @seeded
-@given(st.sampled_from(PACKINGS), st.lists(st.integers(-(2**63), 2**63 - 1), max_size=300))
-def test_wild_values_wrap_in_their_own_slot(packing, values):
-    slots, bits = 511 // packing.slot_bits, packing.slot_bits
+@given(
+    st.sampled_from(PACKINGS), st.lists(st.integers(-99, 99) | st.integers(-(2**63), 2**63 - 1), max_size=300)
+)
+def test_wild_values_stay_in_their_own_slot(packing, values):
+    slots, radix = packing.slots(512), packing.radix
     expected = [
         sum(
-            (value + packing.limit) % 2**bits << i * bits
+            min(max(value + packing.limit, 0), radix - 1) * radix**i
             for i, value in enumerate(values[start : start + slots])
         )
         for start in range(0, len(values), slots)
@@ -46,18 +52,26 @@ def test_wild_values_wrap_in_their_own_slot(packing, values):
     assert packing.pack(np.array(values, dtype=np.int64), 512) == expected
 
 
+@pytest.mark.parametrize("sites", range(2, 6))
+@pytest.mark.parametrize("count", [1, 330, 1000])
+def test_a_site_that_fills_its_slots_puts_the_sum_out_of_range(sites, count):
+    rows = np.zeros((sites, count), dtype=np.int64)
+    rows[0] = 1000
+    for packing in (Packing(12, sites), Packing(12, 5)):
+        with pytest.raises(OutOfRange):
+            packing.unpack(add(packing, rows, 2048), count, sites, 2048)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int16", "int32", ">i8"])
 def test_the_integer_type_does_not_matter(dtype):
-    packing = Packing(16, 1)
+    packing = Packing(32767, 1)
     assert packing.pack(np.array([-128, 127], dtype=dtype), 2048) == packing.pack([-128, 127], 2048)
 
 
-@pytest.mark.parametrize(
-    "plaintext", [-1, 1 << 2040, 253, 1 << 16], ids=["negative", "top", "slot", "unused"]
-)
+@pytest.mark.parametrize("plaintext", [-1, 121**295, 73, 121**2], ids=["negative", "top", "slot", "unused"])
 def test_a_sum_that_honest_sites_cannot_make_is_out_of_range(plaintext):
     with pytest.raises(OutOfRange):
-        Packing(8, 3).unpack([plaintext], 2, 3, 2048)
+        Packing(12, 5).unpack([plaintext], 2, 3, 2048)
 
 
 def test_the_range_follows_the_number_of_sites():
@@ -70,14 +84,13 @@ def test_the_range_follows_the_number_of_sites():
 @pytest.mark.parametrize(
     "misuse",
     [
-        lambda: Packing(1, 1),
-        lambda: Packing(17, 3),
+        lambda: Packing(0, 1),
+        lambda: Packing(32768, 3),
         lambda: Packing(8, 0),
         lambda: Packing(8, 9),
-        lambda: Packing(4, 8),
         lambda: Packing(8, 3).pack([0.5], 2048),
         lambda: Packing(8, 3).pack([[1]], 2048),
-        lambda: Packing(8, 3).pack([1], 8),
+        lambda: Packing(8, 3).pack([1], 6),
         lambda: Packing(8, 3).unpack([0], 1, 4, 2048),
         lambda: Packing(8, 3).unpack([0, 0], 1, 3, 2048),
     ],

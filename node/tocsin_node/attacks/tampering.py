@@ -42,7 +42,7 @@ class Garbage(FreeRide):
     """Fills every slot of its plaintexts, which no range allows."""
 
     def tamper(self, levels: NDArray[np.int64], packing: Packing) -> NDArray[np.int64]:
-        return np.full_like(levels, (1 << packing.slot_bits) - 1 - packing.limit)
+        return np.full_like(levels, packing.radix - 1 - packing.limit)
 
 
 class ALittleIsEnough(Attack):

@@ -47,7 +47,9 @@ class Federation:
         }
         proposals = {site: self.learners[site].propose(view, self.weights) for site, view in views.items()}
         updates = {site: self.learners[site].quantise(view, proposals[site]) for site, view in views.items()}
-        sums = {i: self._open([updates[site] for site in sites_of(c)]) for i, c in enumerate(cohorts)}
+        sums = {
+            i: self._open([updates[site] for site in sites_of(c)], cohorts) for i, c in enumerate(cohorts)
+        }
         self._opened.append(cohorts)
         attacking = [site for site, view in views.items() if self.learners[site].attacking(view)]
 
@@ -65,9 +67,9 @@ class Federation:
         self.standings, self._cohorts = rules.settle(number, size, standings, outcome)
         return PlayedRound(outcome, proposals, updates, sums, attacking)
 
-    def _open(self, updates: list[Levels]) -> Levels | None:
+    def _open(self, updates: list[Levels], cohorts: list[int]) -> Levels | None:
         """Adds packed plaintexts, as multiplying ciphertexts would, so that a slot overflows alike."""
-        packing = self._charter.packing
+        packing = self._charter.packing_for(cohorts)
         plaintexts = [
             sum(column) for column in zip(*(packing.pack(u, _KEY_BITS) for u in updates), strict=True)
         ]

@@ -137,7 +137,7 @@ class Cast:
     def sealed(self, site):
         history = self.history
         envelopes = Envelopes(history, history.latest)
-        plaintexts = history.charter.packing.pack(self.random.integers(-3, 4, WEIGHTS), envelopes.key.bits)
+        plaintexts = envelopes.packing.pack(self.random.integers(-3, 4, WEIGHTS), envelopes.key.bits)
         sealed = Sealer(envelopes.key).seal(plaintexts, envelopes.context(site))
         return envelopes.encode_update(site, sealed, self.actors[site].sender.account)
 
