@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,7 +85,13 @@ def watch(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, watch):
-    folder, port = tmp_path_factory.mktemp("cluster"), free_port()
+    with running_cluster(tmp_path_factory.mktemp("cluster"), watch) as running:
+        yield running
+
+
+@contextmanager
+def running_cluster(folder, watch):
+    port = free_port()
     with Children(folder) as children:
         command = [*_DASK, "scheduler", *_LOOPBACK, "--port", str(port)]
         scheduler = children.start("scheduler", command, env=watch.env, cwd=folder)

@@ -42,6 +42,26 @@ def test_windows_do_not_depend_on_how_a_log_is_cut_into_batches(seed):
     np.testing.assert_allclose(np.concatenate(parts), Windower(SPEC).feed(table).inputs(), atol=1e-6)
 
 
+@pytest.mark.parametrize("home", [None, HomeNetwork.parse(["203.0.113.0/31"])])
+def test_the_memorable_flows_leave_a_windower_as_all_of_them_would(home):
+    random, whole, brief, kept = np.random.default_rng(0), Windower(SPEC, home), Windower(SPEC, home), 0
+    own = ["10.0.0.1", "10.0.0.2", "203.0.113.1", "203.0.113.2"]
+    for batch in range(6):
+        # Ever more peers, until the public addresses are seen to be the site's own.
+        peers = [*(f"198.{18 + peer}.0.1" for peer in range(2 * batch + 1)), "10.0.0.3", "224.0.0.1"]
+        ends = [random.permutation([random.choice(own), random.choice(peers)]) for _ in range(2000)]
+        lines = [probe(random.integers(300), *pair, port) for port, pair in enumerate(ends)]
+        table = flows_of(*lines).table.with_columns(
+            pl.when(pl.Series(random.random(2000) < 0.9)).then(name).alias(name)
+            for name in ("time", "dst_addr")
+        )
+        whole.feed(table)
+        kept += len(brief.feed(Windower(SPEC, home).memorable(table)))
+        assert brief.home == whole.home and brief.history.equals(whole.history)
+        assert brief.unexplained.equals(whole.unexplained)
+    assert kept < 8000 and whole.home != PRIVATE
+
+
 def test_line_order_addresses_and_dates_are_not_features():
     flows = sites()[0]
     table = flows.table.unique("time", maintain_order=True)

@@ -1,7 +1,7 @@
 """Batches of flows in, alerts out: score, flag, suppress, group."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from tocsin_detector.alerts.suppression import Rule, suppressed
 from tocsin_detector.features import check_schema, schema_of
 from tocsin_detector.features.windows import Windower, Windows
 from tocsin_detector.flows import Flows
+from tocsin_detector.flows.batch import Tally
 from tocsin_detector.flows.schema import FLOW, FLOW_COLUMNS
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.model_file import Model
@@ -47,6 +48,18 @@ class Counts:
     suppressed: int = 0
 
 
+@dataclass(frozen=True)
+class Flagged:
+    """A batch that has been judged."""
+
+    flows: int
+    tally: Tally
+    table: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The flagged flows. The column `window` gives each one's place in `windows`."""
+    windows: Windows | None = None
+    """None only if no flow is flagged."""
+
+
 class AlertStream:
     def __init__(self, policy: Policy, home: HomeNetwork | None = None) -> None:
         self.policy = policy
@@ -55,26 +68,33 @@ class AlertStream:
         self.counts = Counts()
         self._file, self._rows_read = "", 0
 
-    def feed(self, flows: Flows) -> Iterator[Alert]:
+    def feed(self, batch: Flows | Flagged) -> Iterator[Alert]:
         """The alerts of the groups that these flows close. `groups` gives those of the rest."""
-        check_schema(self.policy.model.spec, flows)
-        if flows.source != self._file:
-            self._file, self._rows_read = flows.source, 0
-        table, policy = flows.table, self.policy
-        if table.is_empty():
-            return
-        self.windower.spec = policy.model.spec
-        windows = self.windower.feed(table)
-        flagged = self._flag(table, windows)
-        self._rows_read += len(table)
-        self.counts.flows += len(table)
+        judged = self.flag(batch) if isinstance(batch, Flows) else batch
+        flagged, policy = judged.table, self.policy
+        self.counts.flows += judged.flows
         self.counts.flagged += len(flagged)
+        if judged.windows is None:
+            return
         if policy.rules:
             hidden = suppressed(policy.rules, flagged)
             self.counts.suppressed += int(hidden.sum())
             flagged = flagged.filter(~hidden)
         if len(flagged):
-            yield from self.groups.add(flagged, windows, policy.model, policy.threshold.score)
+            yield from self.groups.add(flagged, judged.windows, policy.model, policy.threshold.score)
+
+    def flag(self, flows: Flows) -> Flagged:
+        """The half of `feed` that knows nothing of groups, and so can be done elsewhere."""
+        check_schema(self.policy.model.spec, flows)
+        if flows.source != self._file:
+            self._file, self._rows_read = flows.source, 0
+        if (table := flows.table).is_empty():
+            return Flagged(0, flows.tally)
+        self.windower.spec = self.policy.model.spec
+        windows = self.windower.feed(table)
+        flagged = self._flag(table, windows)
+        self._rows_read += len(table)
+        return Flagged(len(table), flows.tally, flagged, windows)
 
     def _flag(self, table: pl.DataFrame, windows: Windows) -> pl.DataFrame:
         model, spec = self.policy.model, self.policy.model.spec

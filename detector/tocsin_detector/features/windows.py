@@ -45,11 +45,29 @@ class Windows:
         inputs[back > self.earlier[judged]] = 0
         return inputs
 
+    def only(self, flows: NDArray[np.int64]) -> "Windows":
+        """The windows of these flows, without the rows that none of them reads."""
+        judged, needed = self.judged[flows], np.zeros(len(self.features), np.bool_)
+        for back in range(self.length):
+            needed[judged[self.earlier[judged] >= back] - back] = True
+        return Windows(
+            self.features[needed],
+            self.earlier[needed],
+            (np.cumsum(needed) - 1)[judged],
+            self.length,
+            self.hosts[flows],
+            self.directions[flows],
+        )
+
 
 def columns_read(schema: Schema) -> tuple[str, ...]:
     if schema.name == FLOW.name:
         return (*flow.COLUMNS, "src_addr", "dst_addr")
     return (*schema.numeric, *schema.categorical)
+
+
+def _placed(flows: pl.DataFrame) -> pl.Series:
+    return flows["src_addr"].is_not_null() & flows["dst_addr"].is_not_null() & flows["time"].is_not_null()
 
 
 class Windower:
@@ -60,14 +78,33 @@ class Windower:
         self.spec = spec
         self.home = home or PRIVATE
         self.history: pl.DataFrame | None = None
-        self._inferring = home is None
-        self._unexplained = pl.DataFrame(schema={"src_addr": pl.String, "dst_addr": pl.String})
+        self.inferring = home is None
+        self.unexplained = pl.DataFrame(schema={"src_addr": pl.String, "dst_addr": pl.String})
 
     def restore(self, inferred: HomeNetwork, history: pl.DataFrame | None) -> None:
         """Goes on from an earlier windower's `home` and `history`."""
         self.history = history
-        if self._inferring:
+        if self.inferring:
             self.home = inferred
+
+    @property
+    def _depth(self) -> int:
+        return flow.RECENT + self.spec.window - 1
+
+    def memorable(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """Those of a batch's flows that any windower with this `home` needs to end up as the whole would leave it.
+
+        They are each host's last, and the first between each pair that may tell of the home network. A source
+        that is not known to be at home may become so, which is why its flows count apart for each target.
+        """
+        src, dst = flows["src_addr"], flows["dst_addr"]
+        at_home = Addresses(src).within(src, self.home)
+        chains = flows.select(
+            "time", chain=pl.struct("src_addr", target=dst.set(at_home, None), placed=_placed(flows)).hash()
+        ).with_row_index("row")
+        last = chains.sort("time", maintain_order=True).group_by("chain").tail(self._depth)["row"]
+        kept = chains.select(pl.col("chain").is_first_distinct() | pl.col("row").is_in(last.implode()))
+        return flows.select(columns_read(FLOW)).filter(kept.to_series())
 
     def feed(self, flows: pl.DataFrame) -> Windows:
         schema = schema_of(self.spec)
@@ -86,19 +123,18 @@ class Windower:
         addresses = Addresses(src, dst)
         multicast = addresses.within(dst, MULTICAST)
         from_home, to_home = (addresses.within(end, self.home) for end in (src, dst))
-        if self._inferring and self._infer(flows, ~(from_home | to_home | multicast)):
+        if self.inferring and self._infer(flows, ~(from_home | to_home | multicast)):
             from_home, to_home = (addresses.within(end, self.home) for end in (src, dst))
 
         direction = (
             pl.when(multicast).then(4).otherwise(from_home.cast(pl.UInt8) + 2 * to_home.cast(pl.UInt8))
         )
         inbound = to_home & ~from_home
-        placed = src.is_not_null() & dst.is_not_null() & flows["time"].is_not_null()
         src, dst = src.hash(), dst.hash()
         return flows.select(
             *flow.COLUMNS,
             direction=direction.cast(pl.UInt8),
-            host=pl.when(placed).then(dst.zip_with(inbound, src)).otherwise(_NO_HOST).cast(pl.UInt64),
+            host=pl.when(_placed(flows)).then(dst.zip_with(inbound, src)).otherwise(_NO_HOST).cast(pl.UInt64),
             peer=src.zip_with(inbound, dst),
         )
 
@@ -106,10 +142,10 @@ class Windower:
         pairs = flows.select("src_addr", "dst_addr").filter(unexplained).drop_nulls()
         if pairs.is_empty():
             return False
-        pairs = pl.concat([self._unexplained, pairs]).unique(maintain_order=True)
+        pairs = pl.concat([self.unexplained, pairs]).unique(maintain_order=True)
         pairs = pairs.gather_every(-(-len(pairs) // EVIDENCE_PAIRS))
         before, self.home = self.home, widen(self.home, pairs.iter_rows())
-        self._unexplained = pairs if self.home == before else pairs.clear()
+        self.unexplained = pairs if self.home == before else pairs.clear()
         return self.home != before
 
     def _windows(self, batch: pl.DataFrame) -> Windows:
@@ -130,7 +166,7 @@ class Windower:
         earlier = places - starts[run]
         later = np.append(starts[1:], len(joined))[run] - 1 - places
 
-        worth_keeping = (later < flow.RECENT + self.spec.window - 1) & (hosts != _NO_HOST)
+        worth_keeping = (later < self._depth) & (hosts != _NO_HOST)
         self.history = pl.concat([history.filter(~active), joined.filter(worth_keeping)], rechunk=True)
         self.history = self.history.tail(MOST_REMEMBERED)
 

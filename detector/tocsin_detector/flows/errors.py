@@ -13,6 +13,10 @@ class UnknownFormatError(FlowError):
     """A file that holds no flows in any known format. In a directory such a file is passed over."""
 
 
+class NoFlowsError(FlowError):
+    """Every file was passed over."""
+
+
 def lacking(format_name: str, columns: Sequence[str]) -> str:
     more = f" and {len(columns) - 5} more" if len(columns) > 5 else ""
     return f"lacks columns that the format '{format_name}' needs: {', '.join(columns[:5])}{more}"

@@ -32,10 +32,12 @@ class File:
     path: Path
     named: bool
     """False if it was only found in a directory or by a glob, and so need not hold flows."""
+    alias: str = ""
+    """What messages and alerts call it, if not its path."""
 
     @property
     def name(self) -> str:
-        return "standard input" if self.path == STANDARD_INPUT else str(self.path)
+        return "standard input" if self.path == STANDARD_INPUT else self.alias or str(self.path)
 
     @property
     def rereadable(self) -> bool:

@@ -7,7 +7,7 @@ from io import BufferedReader
 from tocsin_detector.flows import parquet
 from tocsin_detector.flows.batch import Flows, Tally, concatenate
 from tocsin_detector.flows.diagnosis import explain_unreadable
-from tocsin_detector.flows.errors import FlowError, UnknownFormatError
+from tocsin_detector.flows.errors import NoFlowsError, UnknownFormatError
 from tocsin_detector.flows.files import File, Sources, Stream, find_files, iter_lines, opened
 from tocsin_detector.flows.labels.labeller import Labeller
 from tocsin_detector.flows.parser import FlowParser
@@ -50,8 +50,9 @@ def iter_files(
     settings: InputSettings,
     notify: Notify | None,
     wanted: Callable[[File], bool] = lambda _: True,
+    labeller: Labeller | None = None,
 ) -> Iterator[Flows]:
-    labeller = Labeller(settings, files, notify)
+    labeller = labeller or Labeller(settings, files, notify)
     passed_over = []
     found = False
     for file in filter(wanted, files):
@@ -73,7 +74,7 @@ def iter_files(
             if notify:
                 notify(f"Passed over: {error}")
     if not found:
-        raise FlowError(f"No flows were found: {passed_over[0] if passed_over else 'there are no files.'}")
+        raise NoFlowsError(f"No flows were found: {passed_over[0] if passed_over else 'there are no files.'}")
 
 
 def _iter_file(file: File, settings: InputSettings) -> Iterator[Flows]:

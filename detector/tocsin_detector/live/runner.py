@@ -11,7 +11,7 @@ from tocsin_detector.alerts.alert import Alert
 from tocsin_detector.alerts.formats import Format
 from tocsin_detector.alerts.groups import Groups
 from tocsin_detector.alerts.sinks import Sink, UnreachableError
-from tocsin_detector.alerts.stream import AlertStream
+from tocsin_detector.alerts.stream import AlertStream, Flagged
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.batch import Tally
@@ -28,6 +28,8 @@ _RETRY_SECONDS = 5.0
 _COMPLAIN_SECONDS = 60.0
 _LINES_AT_ONCE = 1000
 
+Batch = Flows | Flagged
+
 
 @dataclass
 class Runner:
@@ -41,7 +43,7 @@ class Runner:
     alerts: int = 0
     tally: Tally = field(default_factory=Tally)
 
-    def read(self, batches: Iterator[Flows], *, live: bool) -> None:
+    def read(self, batches: Iterator[Batch], *, live: bool) -> None:
         """A group becomes one alert when it ends. With `live` it does not wait for that."""
         try:
             self._read(batches, live)
@@ -52,7 +54,7 @@ class Runner:
         self._send(self.stream.groups.finish())
         self.sink.write([])
 
-    def _read(self, batches: Iterator[Flows], live: bool) -> None:
+    def _read(self, batches: Iterator[Batch], live: bool) -> None:
         held_since = time.monotonic()
         for flows in _read_ahead(batches):
             if self.stopping:
@@ -157,17 +159,17 @@ class Runner:
             self.sink.write(lines)
 
 
-def _read_ahead(batches: Iterator[Flows]) -> Iterator[Flows | None]:
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch | None]:
     """Parses the next batch while the caller scores this one. Yields None while the input is quiet."""
 
-    def read_into(result: Future[Flows | None]) -> None:
+    def read_into(result: Future[Batch | None]) -> None:
         try:
             result.set_result(next(batches, None))
         except BaseException as error:
             result.set_exception(error)
 
-    def start() -> Future[Flows | None]:
-        result: Future[Flows | None] = Future()
+    def start() -> Future[Batch | None]:
+        result: Future[Batch | None] = Future()
         # A daemon, since a read from a quiet pipe cannot be interrupted.
         threading.Thread(target=read_into, args=(result,), daemon=True).start()
         return result

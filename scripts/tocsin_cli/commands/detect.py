@@ -22,8 +22,10 @@ from tocsin_cli.detector_options import (
     open_model,
 )
 from tocsin_cli.errors import CliError
+from tocsin_cli.workers.options import JobsOption, SchedulerOption, is_asked
 
 if TYPE_CHECKING:
+    from tocsin_detector.flows import InputSettings
     from tocsin_detector.live.runner import Runner
 
 app = typer.Typer()
@@ -78,6 +80,8 @@ def detect(
     home: HomeOption = None,
     inputs: InputsOption = None,
     allow_plugin: PluginOption = None,
+    scheduler: SchedulerOption = None,
+    jobs: JobsOption = None,
 ) -> None:
     """Raise grouped, explained alerts on flows, one to a line."""
     files = files or []
@@ -88,6 +92,8 @@ def detect(
         raise CliError("Give either --output or --syslog.")
     if follow and (piped or interface):
         raise CliError("--follow is for files; standard input and an interface are read live anyway.")
+    if (follow or piped or interface) and is_asked(scheduler, jobs):
+        raise CliError("--scheduler and --jobs are for files that are complete, not for live input.")
     if (state or archive) and not follow:
         raise CliError("--state and --archive need --follow.")
     if (
@@ -122,6 +128,8 @@ def detect(
         if follow:
             with closing(Journal(state or _default_state(files, syslog or output))) as journal:
                 runner.follow(journal, lambda place: Follower(files, archive or [], settings, place, notify))
+        elif not live and (len(files) > 1 or not files[0].is_file() or is_asked(scheduler, jobs)):
+            _read_files(runner, files, settings, watchlist, scheduler, jobs)
         else:
             batches = (
                 iter_interface(interface, settings) if interface else iter_flows(files, settings, notify)
@@ -132,6 +140,30 @@ def detect(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return
     _summarise(runner, with_lines=not follow)
+
+
+def _read_files(
+    runner: "Runner",
+    files: list[Path],
+    settings: "InputSettings",
+    watchlist: Path | None,
+    scheduler: str | None,
+    jobs: int | None,
+) -> None:
+    from tocsin_cli.bulk.detection import FEWEST_PROCESSES, judge
+    from tocsin_cli.bulk.files import logs_of, processes_for
+    from tocsin_cli.workers.pool import cores, open_pool
+    from tocsin_detector.flows import iter_flows
+
+    logs = logs_of(files, settings)
+    count = min(processes_for(logs, asked=is_asked(scheduler, jobs)), cores())
+    with open_pool(scheduler, jobs, worthwhile=count if count >= FEWEST_PROCESSES else 1) as pool:
+        batches = (
+            judge(pool, logs, runner.stream, watchlist)
+            if pool.workers
+            else iter_flows(files, settings, notify)
+        )
+        runner.read(batches, live=False)
 
 
 def _default_state(files: list[Path], destination: Path | str | None) -> Path:

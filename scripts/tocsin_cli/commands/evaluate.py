@@ -1,6 +1,5 @@
 """`tocsin evaluate`: score a model on labelled flows."""
 
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,13 +11,15 @@ from tocsin_cli.detector_options import (
     ModelOption,
     PluginOption,
     home_network,
+    input_settings,
+    notify,
     open_model,
-    read_batches,
 )
 from tocsin_cli.output import JsonFlag, console, print_json, printable
+from tocsin_cli.workers.options import JobsOption, SchedulerOption, is_asked
 
 if TYPE_CHECKING:
-    from tocsin_detector.evaluation import Evaluation
+    from tocsin_detector.measures import Evaluation
 
 app = typer.Typer()
 
@@ -34,22 +35,26 @@ def evaluate(
     home: HomeOption = None,
     inputs: InputsOption = None,
     allow_plugin: PluginOption = None,
+    scheduler: SchedulerOption = None,
+    jobs: JobsOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score a model on labelled flows."""
-    from tocsin_detector import evaluation
-    from tocsin_detector.flows.batch import concatenate
-    from tocsin_detector.samples import Samples, labelled_samples
+    from tocsin_cli.bulk.evaluation import try_on
+    from tocsin_cli.bulk.files import logs_of, processes_for
+    from tocsin_cli.workers.pool import open_pool
+    from tocsin_detector.measures import measure
+    from tocsin_detector.scoring import Scorer
 
-    loaded = open_model(model, allow_plugin)
-    parts, unlabelled, skipped = [], 0, 0
-    # Each file has its own hosts and its own last quarter.
-    for _, batches in groupby(read_batches(files, inputs), key=lambda batch: batch.source):
-        flows = concatenate(list(batches))
-        samples = labelled_samples(loaded.spec, flows, home_network(home))
-        parts.append(samples.split().test if last_quarter else samples)
-        unlabelled, skipped = unlabelled + flows.unlabelled, skipped + flows.skipped
-    result = evaluation.evaluate(loaded.spec, loaded.weights, Samples.concatenate(parts))
+    loaded, given_home = open_model(model, allow_plugin), home_network(home)
+    Scorer(loaded).check()
+    logs = logs_of(files, input_settings(inputs))
+    worthwhile = processes_for(logs, asked=is_asked(scheduler, jobs))
+    with open_pool(scheduler, jobs, worthwhile=worthwhile) as pool:
+        outcomes, unlabelled, tally = try_on(pool, logs, loaded, given_home, last_quarter=last_quarter)
+    for problem in tally.describe_problems():
+        notify(f"Not read: {problem}.")
+    result, skipped = measure(loaded.spec.classes, outcomes), tally.problems.total()
     if as_json:
         print_json(
             {**result.to_json(), "unlabelled": unlabelled, "skipped": skipped, "model_hash": loaded.hash}

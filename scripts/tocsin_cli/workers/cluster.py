@@ -25,7 +25,8 @@ class Cluster:
         except ImportError:
             raise CliError("--scheduler needs an extra: pip install 'tocsin[dask]'.") from None
         # Dask would log each failure that is reported below, with a traceback.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = Client(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, RuntimeError, TypeError) as error:

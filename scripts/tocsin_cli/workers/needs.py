@@ -1,6 +1,7 @@
 """What a worker on another machine must share with this one: code, libraries and files."""
 
 import hashlib
+import platform
 import socket
 import sys
 from collections.abc import Iterable
@@ -50,7 +51,7 @@ def _versions() -> dict[str, str]:
         for path in sorted(Path(str(spec.origin)).parent.rglob("*.py")):
             source.update(path.read_bytes())
     return {
-        "Python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "Python": f"{sys.version_info.major}.{sys.version_info.minor} on {platform.machine()}",
         "Tocsin": f"{version('tocsin')} (source {source.hexdigest()[:8]})",
         **{name: version(name).partition("+")[0] for name in ("numpy", "polars", "torch")},
     }

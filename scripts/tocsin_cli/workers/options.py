@@ -21,3 +21,8 @@ JobsOption = Annotated[
         help="Local processes. Default: a core each, for large jobs.",
     ),
 ]
+
+
+def is_asked(scheduler: str | None, jobs: int | None) -> bool:
+    """Whether the user wants the work done outside this process."""
+    return scheduler is not None or (jobs or 1) > 1

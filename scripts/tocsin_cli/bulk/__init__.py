@@ -1,0 +1,1 @@
+"""`detect` and `evaluate` over many files, a task for each."""
