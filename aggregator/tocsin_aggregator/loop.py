@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 Duty = Callable[[], None]
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.04, 1.0
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.08, 1.0
+"""Between readings of the ledger. Each costs a millisecond or three, at the member and at the chain."""
 LONGEST_RETRY = 30.0
 # Another member was quicker, or this member's own transaction has yet to be read back.
 _RACES = {"AlreadyActed", "NotLatestModel", "WrongMoment"}
@@ -47,9 +48,10 @@ class Loop:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
+            began = time.monotonic()
             self.step(stop)
-            quiet = time.monotonic() - self._last_news
-            stop.wait(min(max(quiet / 5, SHORTEST_PAUSE), LONGEST_PAUSE))
+            pause = min(max((began - self._last_news) / 10, SHORTEST_PAUSE), LONGEST_PAUSE)
+            stop.wait(began + pause - time.monotonic())
 
     def step(self, stop: threading.Event | None = None) -> None:
         """Each duty once."""
@@ -57,10 +59,8 @@ class Loop:
         for duty in self.duties:
             if (stop and stop.is_set()) or (stale and not self._attempt(self.read_ledger)):
                 return
-            began = time.monotonic()
             self._attempt(duty)
-            # A duty that took a while has acted, or has let the history go stale.
-            stale = time.monotonic() - began > 0.005
+            stale = time.monotonic() - self.last_poll > SHORTEST_PAUSE
 
     def read_ledger(self) -> None:
         history = self.federation.history

@@ -32,6 +32,8 @@ class Ipfs:
             raise LedgerError(f"{address} is not an IPFS address such as /ip4/127.0.0.1/tcp/5001.") from None
         # The library would send every request, blobs included, through a proxy named in the environment.
         self._client._client._session_props["trust_env"] = False
+        # Or each of a round's many small fetches would open a connection of its own.
+        self._client._client.open_session()
 
     def put(self, data: bytes) -> Blob:
         """Adds and pins."""

@@ -11,7 +11,7 @@ from tocsin_ledger.envelopes import Envelopes
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.history import public_key
 from tocsin_ledger.records import Phase, Posting, Round
-from tocsin_ledger.rules import RECENT_ROUNDS, Standing, bitmap_of
+from tocsin_ledger.rules import RECENT_ROUNDS, Standing, bitmap_of, sites_of
 from tocsin_ledger.sums import RoundSums
 from tocsin_node.devices.gateway import Gateway
 from tocsin_node.journal import Journal
@@ -121,6 +121,8 @@ class Site:
         """Opens what it can, and says whether to score now or wait for more."""
         round_, aggregator = sums.round, self._aggregator
         age, openable = aggregator.clock.age(round_), round_.openable_cohorts()
+        if not round_.openings:  # checking one will take the updates, so the wait is spent on them
+            sums.fetch_updates(site for cohort in openable for site in sites_of(round_.cohorts[cohort]))
         sums.open_from_hints(openable)
         # A posted opening that leaves a cohort shut is wrong or withheld: no use waiting for another.
         if sums.lacking(openable) and (round_.openings or age >= aggregator.patience(round_.scorers)):
