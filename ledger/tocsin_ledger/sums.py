@@ -1,7 +1,9 @@
 """From a round's blobs to its proven sums and candidate models. Sites, aggregators and auditors share it."""
 
 import hashlib
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -125,14 +127,18 @@ class RoundSums:
             return
         self._read(self._shares, self.round.shares.values(), self.envelopes.shares, "shares")
         holders = sites_of(self.round.key.keyholders)
-        for cohort, product in self._products_of(wanted).items():
-            shares = {
-                holders.index(site): given[cohort] for site, given in self._shares.items() if cohort in given
-            }
-            if self._failed_with.get(cohort) == shares.keys():
-                continue
+        jobs = []
+        # Every scorer waits for this, and long exponentiations let other threads run.
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for cohort, product in self._products_of(wanted).items():
+                shares = {
+                    holders.index(s): given[cohort] for s, given in self._shares.items() if cohort in given
+                }
+                if self._failed_with.get(cohort) != shares.keys():
+                    jobs.append((cohort, shares, pool.submit(combine, self.envelopes.key, product, shares)))
+        for cohort, shares, job in jobs:
             try:
-                self.openings[cohort], wrong = combine(self.envelopes.key, product, shares)
+                self.openings[cohort], wrong = job.result()
             except CannotOpen:
                 self._failed_with[cohort] = set(shares)
                 continue

@@ -1,6 +1,8 @@
 """A keyholder's duties: check updates, and give shares of whole cohorts only."""
 
 import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tocsin_aggregator.aggregator import Aggregator
@@ -62,11 +64,13 @@ class Keyholder:
     def _marks_and_shares(self, sums: RoundSums) -> bytes:
         round_, key, share = sums.round, sums.envelopes.key, self._share(sums.round.key)
         rosters = {cohort: sites_of(round_.cohorts[cohort]) for cohort in round_.whole_cohorts()}
-        shares = {
-            cohort: give_share(key, share, multiply(key, [sums.checked[site] for site in roster]))
-            for cohort, roster in rosters.items()
-            if all(site in sums.checked for site in roster)
-        }
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            jobs = {
+                cohort: pool.submit(give_share, key, share, multiply(key, [sums.checked[s] for s in roster]))
+                for cohort, roster in rosters.items()
+                if all(site in sums.checked for site in roster)
+            }
+        shares = {cohort: job.result() for cohort, job in jobs.items()}
         marks = (bitmap_of(sites).to_bytes(32) for sites in (sums.bad_updates, sums.unfetched()))
         return b"".join(marks) + sums.envelopes.shares.encode(shares)
 
