@@ -69,8 +69,9 @@ class Envelopes:
         )
 
     def update_header(self, site: int) -> bytes:
-        """Names the chain, contract, round, parent model, roster, sender and key."""
-        return _UPDATE + sha256(self.context(site).to_bytes() + self.key.fingerprint)
+        """Names the chain, contract, round, parent model, roster, sender, key and packing."""
+        radix = self.packing.radix.to_bytes(4)
+        return _UPDATE + sha256(self.context(site).to_bytes() + self.key.fingerprint + radix)
 
     def encode_update(self, site: int, sealed: SealedUpdate, account: LocalAccount) -> bytes:
         body = self.update_header(site) + sealed.to_bytes()

@@ -1,6 +1,7 @@
 """Whatever is done to a member's bytes, reading them gives the original or a clear error."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -48,6 +49,15 @@ def test_no_changed_update_is_taken(lab):
     for changed in mutations(data):
         with pytest.raises(BadBlob):
             envelopes.decode_update(0, changed)
+
+
+def test_an_update_does_not_outlive_its_packing(lab):
+    """After a rollback, a round may keep this site's roster while another roster grows."""
+    round_ = lab.history.latest
+    before = Envelopes(lab.history, round_)
+    after = Envelopes(lab.history, replace(round_, cohorts=(*round_.cohorts, 0b1111000)))
+    assert before.context(0) == after.context(0)
+    assert before.update_header(0) != after.update_header(0)
 
 
 @pytest.mark.parametrize("kind", ["shares", "openings"])
