@@ -16,8 +16,9 @@ from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema, schema_of
 from tocsin_detector.features.windows import Windower, columns_read
 from tocsin_detector.flows import FlowParser, Flows
+from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_detector.flows.errors import UnknownFormatError
-from tocsin_detector.flows.schema import FLOW, FLOW_COLUMNS
+from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.model_file import Model, load_model
 from tocsin_detector.scoring import Scorer, Threshold
@@ -100,9 +101,14 @@ def _polars(frame: Frame) -> pl.DataFrame:
         return frame
     if not hasattr(frame, "notna"):
         raise DetectorError(f"Expected flows or a DataFrame, not {type(frame).__name__}.")
-    # By way of lists, since polars' own conversion from pandas needs pyarrow.
-    columns = frame.astype(object).where(frame.notna(), None).to_dict("list")
-    return pl.DataFrame({str(name): values for name, values in columns.items()}, strict=False)
+    return pl.DataFrame({str(name): _from_pandas(column) for name, column in frame.items()})
+
+
+def _from_pandas(column: Frame) -> pl.Series:
+    """By way of arrays and lists, since polars' own conversion needs pyarrow."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf" and column.notna().any():
+        return pl.Series(column.to_numpy(), nan_to_null=True)
+    return pl.Series(column.to_numpy(object, na_value=None).tolist(), strict=False)
 
 
 def _column(frame: pl.DataFrame, name: str, kind: pl.DataType) -> pl.Series:

@@ -1,5 +1,6 @@
 """The `tocsin` command: gathers the commands and turns each known error into one sentence."""
 
+import atexit
 import gc
 import importlib
 import pkgutil
@@ -8,6 +9,7 @@ from typing import Any
 
 import typer
 from typer.core import TyperGroup
+from typer.main import get_group
 
 from tocsin_cli import commands
 from tocsin_cli.errors import KNOWN_ERRORS, sentence_of
@@ -18,15 +20,34 @@ _ORDER = (
     "demo simulate report data flows evaluate calibrate detect model devnet init keygen deploy join ipfs node "
     "aggregator device status doctor member federation export audit trace prune explore watchlist blocks controller"
 )
+_MODULES = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
 
 class _Commands(TyperGroup):
+    """Loads a module of commands only when it is asked for one, so that each starts quickly."""
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # A module such as model_files adds to the group that it is named after.
+        named = [module for module in _MODULES if module.partition("_")[0] == cmd_name]
+        for modules in (named, *([module] for module in _MODULES)):
+            if modules and cmd_name not in self.commands:
+                self.commands.update(_commands_of(modules))
+        return self.commands.get(cmd_name)
+
     def list_commands(self, ctx: Any) -> list[str]:
         places = {name: place for place, name in enumerate(_ORDER.split())}
+        self.commands.update(_commands_of(_MODULES))
         for command in self.commands.values():
             # A summary that is given is wrapped, where one that is derived is cut short.
             command.short_help = (command.help or "").partition("\n\n")[0]
         return sorted(self.commands, key=lambda name: places.get(name, len(places)))
+
+
+def _commands_of(modules: list[str]) -> dict[str, Any]:
+    holder = typer.Typer(rich_markup_mode=None)
+    for module in modules:
+        holder.add_typer(importlib.import_module(f"{commands.__name__}.{module}").app)
+    return dict(get_group(holder).commands)
 
 
 app = typer.Typer(
@@ -36,13 +57,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"{commands.__name__}.{_module.name}").app)
+
+
+@app.callback()
+def _nothing() -> None:
+    # Typer makes a group only of an app that has commands already, or this.
+    pass
 
 
 def main() -> None:
     # At the default, a tenth of start-up goes on collections that find nothing among the modules being loaded.
     gc.set_threshold(50_000)
+    # Nor is it worth going through all that torch or web3 made, just before the process ends.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="tocsin")
     except KNOWN_ERRORS as error:

@@ -42,6 +42,12 @@ _LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "12
 class Watch:
     folder: Path
 
+    @classmethod
+    def at(cls, folder: Path) -> "Watch":
+        folder.mkdir(exist_ok=True)
+        (folder / "sitecustomize.py").write_text(_WATCH)
+        return cls(folder)
+
     @property
     def env(self) -> dict[str, str]:
         return {"PYTHONPATH": os.pathsep.join([str(self.folder), *filter(None, [os.getenv("PYTHONPATH")])])}
@@ -78,8 +84,7 @@ class Cluster:
 @pytest.fixture(scope="module")
 def watch(tmp_path_factory):
     folder = tmp_path_factory.mktemp("watch")
-    (folder / "sitecustomize.py").write_text(_WATCH)
-    yield Watch(folder)
+    yield Watch.at(folder)
     assert not (folder / "strayed").exists(), (folder / "strayed").read_text()
 
 

@@ -14,7 +14,8 @@ from tocsin_detector.features import check_schema, schema_of
 from tocsin_detector.features.windows import Windower, Windows
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.batch import Tally
-from tocsin_detector.flows.schema import FLOW, FLOW_COLUMNS
+from tocsin_detector.flows.columns import FLOW_COLUMNS
+from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.model_file import Model
 from tocsin_detector.scoring import Scorer, Threshold

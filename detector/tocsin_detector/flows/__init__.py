@@ -1,13 +1,38 @@
-"""Reads sensor logs and benchmark tables into typed tables, and labels them."""
+"""Reads sensor logs and benchmark tables into typed tables, and labels them.
 
-from tocsin_detector.flows.batch import Flows
-from tocsin_detector.flows.catalogue import schema_named
-from tocsin_detector.flows.errors import FlowError
-from tocsin_detector.flows.parser import FlowParser
-from tocsin_detector.flows.reading import iter_flows, iter_interface, read_flows
-from tocsin_detector.flows.schema import Schema
-from tocsin_detector.flows.settings import InputSettings, LabelSettings, load_input_settings
-from tocsin_detector.flows.window import recent_flows
+Names load on first use, so that a command which only reads a member's settings is spared polars.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tocsin_detector.flows.batch import Flows
+    from tocsin_detector.flows.catalogue import schema_named
+    from tocsin_detector.flows.errors import FlowError
+    from tocsin_detector.flows.parser import FlowParser
+    from tocsin_detector.flows.reading import iter_flows, iter_interface, read_flows
+    from tocsin_detector.flows.schema import Schema
+    from tocsin_detector.flows.settings import InputSettings, LabelSettings, load_input_settings
+    from tocsin_detector.flows.window import recent_flows
+else:
+
+    def __getattr__(name):
+        if name in __all__:
+            for module in (
+                "errors",
+                "schema",
+                "settings",
+                "batch",
+                "catalogue",
+                "parser",
+                "reading",
+                "window",
+            ):
+                if name in (names := vars(import_module(f"{__name__}.{module}"))):
+                    return names[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "FlowError",

@@ -125,7 +125,8 @@ class JsonLines:
     header_word = None
 
     def split(self, data: bytes, numbers: pl.Series, tally: Tally) -> Split:
-        integers = [name for name in self.fields if key(name) in keys(self.format.whole_numbers)]
+        names = [*self.fields, *(f"{name}.{field}" for name, inner in self.fields.items() for field in inner)]
+        integers = [name for name in names if key(name) in keys(self.format.whole_numbers)]
         return read_json_lines(data, numbers, self.fields, tally, integers)
 
 

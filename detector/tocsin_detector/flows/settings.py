@@ -4,7 +4,6 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-import polars as pl
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -28,6 +27,8 @@ _COLUMNS_PER_GROUP = 8
 
 
 def _check_pattern(pattern: str) -> str:
+    import polars as pl
+
     try:
         pl.Series([""]).str.contains(pattern)
     except pl.exceptions.PolarsError:
@@ -131,6 +132,8 @@ class InputSettings(_Settings):
     @field_validator("timezone")
     @classmethod
     def _check_timezone(cls, name: str) -> str:
+        import polars as pl
+
         try:
             pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(name or "?")
         except pl.exceptions.PolarsError:

@@ -216,3 +216,15 @@ def test_every_damaged_line_is_read_or_counted(name):
             line[at : at + rng.randrange(3)] = rng.choice(junk)
         flows = parser.feed(b"\n".join(damaged) + b"\n")
         assert flows.flows + flows.skipped + flows.tally.others.total() == len(damaged)
+
+
+@pytest.mark.parametrize("name", ["zeek", "eve"])
+def test_damage_deep_in_a_json_log_costs_only_its_own_lines(tmp_path, name):
+    text = logs.zeek_json() if name == "zeek" else logs.json_lines(logs.eve_events())
+    lines = text.splitlines(keepends=True) * 900
+    whole = read(tmp_path, "".join(lines))
+    for place in (3000, 1999):
+        lines.insert(place, lines[0][:30] + "\n")
+    damaged = read(tmp_path, "".join(lines))
+    assert damaged.table.equals(whole.table)
+    assert (damaged.skipped, list(damaged.tally.first_lines.values())) == (2, [2000])

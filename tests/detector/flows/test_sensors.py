@@ -8,7 +8,8 @@ import pytest
 from tests.detector.flows import logs
 from tests.detector.flows.logs import FLOWS, HOST, PEER, T0, TEXT_LOGS, read, table, write
 from tocsin_detector.flows import FlowError, FlowParser, iter_flows, iter_interface
-from tocsin_detector.flows.schema import FLOW, FLOW_COLUMNS
+from tocsin_detector.flows.columns import FLOW_COLUMNS
+from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.flows.sensors import capture
 
 SHARED = ["time", "src_addr", "dst_addr", *FLOW.numeric, *FLOW.categorical]

@@ -23,7 +23,7 @@ from tests.node.response.wiring import (
     reaches,
     until,
 )
-from tocsin_detector.flows.schema import FLOW_COLUMNS
+from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_node.response.errors import ResponseError
 from tocsin_node.response.openflow import tracker
 from tocsin_node.response.openflow.frames import read_frame

@@ -7,9 +7,9 @@ from contextlib import suppress
 import polars as pl
 from pydantic import BaseModel, Field, ValidationError
 
+from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_detector.flows.files import find_files, iter_lines, opened
 from tocsin_detector.flows.labels.sheet import read_sheet, sheet_label
-from tocsin_detector.flows.schema import FLOW_COLUMNS
 from tocsin_detector.flows.settings import FeedbackLabels
 
 

@@ -19,8 +19,9 @@ from typing import Any
 import polars as pl
 
 from tocsin_detector.flows.batch import Flows, Tally
+from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_detector.flows.errors import FlowError
-from tocsin_detector.flows.schema import FLOW, FLOW_COLUMNS
+from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.flows.sensors.neutral import ECHO_REPLIES, FLAG_BITS, flow_table
 from tocsin_detector.flows.settings import InputSettings
 

@@ -20,6 +20,10 @@ _FIELDS = {
     "flow": ("start", "end", "pkts_toserver", "pkts_toclient", "bytes_toserver", "bytes_toclient", "alerted"),
     "tcp": ("tcp_flags_ts", "tcp_flags_tc"),
 }
+_WHOLE_NUMBERS = (
+    *("src_port", "dest_port", "icmp_type", "icmp_code"),
+    *(f"flow.{unit}_{way}" for unit in ("pkts", "bytes") for way in ("toserver", "toclient")),
+)
 _NAMED_EVENTS = ("alert", "anomaly", "dhcp", "dns", "fileinfo", "http", "netflow", "ssh", "stats", "tls")
 
 
@@ -54,4 +58,6 @@ def _convert(cells: Cells) -> pl.DataFrame:
     )
 
 
-FORMAT = Format("suricata-eve", FLOW, ("event_type",), _convert, json_fields=_FIELDS)
+FORMAT = Format(
+    "suricata-eve", FLOW, ("event_type",), _convert, json_fields=_FIELDS, whole_numbers=_WHOLE_NUMBERS
+)
