@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tocsin_detector.features import feature_names
-from tocsin_detector.network import log_probabilities
+from tocsin_detector.network import log_probabilities, network_with
 from tocsin_detector.samples import Samples
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
@@ -21,6 +21,7 @@ from tocsin_detector.weights import Floats
 LONGEST, SHORTEST = 2.5, 0.001  # times the usual length
 LOWEST_COSINE = -0.1
 MOST_LOPSIDED = 0.45  # the share of weights that move one way, less the share that move the other
+MOST_UNMIRRORED, _ROUNDING = 0.02, 2**-15
 BLIND_LOG_ODDS, BLINDING_FALL = -4.0, 2.0
 TRIGGER_FALL = 3.0  # in log-odds
 TRUST_MEMORY, LEAST_TRUST = 0.7, 0.3
@@ -33,6 +34,7 @@ class Fault(StrEnum):
     TOO_LONG = "too long"
     OPPOSED = "opposed to the gateway's"
     LOPSIDED = "moves most weights one way"
+    UNTRAINED = "not the result of training"
     BLINDING = "hides a family of attacks"
     TRIGGER = "lets one field hide attacks"
     DISTRUSTED = "too little trust"
@@ -53,6 +55,8 @@ class Screen:
     ) -> None:
         self._spec, self._weights, self._own = spec, weights, own
         self._usual = max(_length(own), reach)
+        # The gateway's own update shows whether that rule holds for this network, which may be a plug-in.
+        self._mirrored = own.any() and _is_mirrored(spec, own)
         random = np.random.default_rng(seed)
         attacks = validation[validation.targets != 0]
         strata = sorted(attacks.strata, key=len)[-_MOST_FAMILIES:] if len(attacks) else []
@@ -89,6 +93,8 @@ class Screen:
             return Fault.OPPOSED
         if abs(np.sign(change).mean()) > MOST_LOPSIDED:
             return Fault.LOPSIDED
+        if self._mirrored and not _is_mirrored(self._spec, change):
+            return Fault.UNTRAINED
         if not self._trials:
             return None
         after = self._log_odds(self._weights + change)
@@ -106,6 +112,14 @@ class Screen:
         each = np.logaddexp.reduce(logs[:, 1:], axis=1) - logs[:, 0]
         sizes = np.array([len(trial) for trial in self._trials])
         return np.asarray(np.add.reduceat(each, np.cumsum(sizes) - sizes) / sizes, np.float64)
+
+
+def _is_mirrored(spec: ModelSpec, change: Floats) -> bool:
+    """Of two classes, training takes from one's output weights just what it gives the other's, on any flows."""
+    matrices = [each for each in network_with(spec, change).module.parameters() if each.ndim == 2]
+    if not matrices or len(head := matrices[-1].detach().numpy()) != 2:
+        return False
+    return bool(abs(head.sum(axis=0)).mean() <= MOST_UNMIRRORED * abs(head).sum(axis=0).mean() + _ROUNDING)
 
 
 def _edits(spec: ModelSpec, windows: Floats, random: np.random.Generator) -> list[Floats]:

@@ -45,11 +45,18 @@ def test_honest_updates_pass_and_earn_trust():
     assert all(ruling.fault is None and ruling.trust > FIRST_TRUST for ruling in rulings)
 
 
-@pytest.mark.parametrize("kind", ["label-flip", "hide-class", "sign-flip", "scale", "noise", "backdoor"])
+@pytest.mark.parametrize(
+    "kind", ["label-flip", "hide-class", "sign-flip", "scale", "noise", "backdoor", "alie"]
+)
 def test_poison_is_dropped_and_costs_trust(kind):
     ruling = setting()[3].rule(proposal(1, kind), FIRST_TRUST)
     assert ruling.fault
     assert ruling.trust < FIRST_TRUST
+
+
+def test_a_shift_too_small_for_the_other_checks_is_still_not_the_result_of_training():
+    *_, own, screen = setting()
+    assert screen.rule(own - 0.1 * abs(own), FIRST_TRUST).fault is Fault.UNTRAINED
 
 
 def test_an_empty_update_is_left_out_without_blame():
