@@ -1,6 +1,6 @@
 """Every command and the Python API, on a small and a large input, each against a baseline in the same run.
 
-    python benchmarks/commands.py [PART...] [--flows 1000000] [--rounds 60] [--data DATA]
+    python benchmarks/commands.py [PART...] [--flows 500000] [--rounds 40] [--data DATA]
 
 Commands are whole processes, start-up included. A ratio is the baseline's wall time over Tocsin's, so above 1
 Tocsin is faster. Small cases take the best of three. DATA adds real files from netflow-v2/ and suricata/.
@@ -184,8 +184,8 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}. Default: all.")
-    parser.add_argument("--flows", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--flows", type=int, default=500_000)
+    parser.add_argument("--rounds", type=int, default=40)
     parser.add_argument("--data", type=Path)
     options = parser.parse_args(namespace=argparse.Namespace(missed=False))
     if unknown := set(options.parts) - set(PARTS):
