@@ -1,0 +1,175 @@
+"""Two rounds of one federation on a real chain and IPFS, for growth.py. The second is measured.
+
+One member of each role has a process of its own, so that no cache can share its work. The other sites are
+a crowd in this process, which reads the ledger and checks the sums once for all of them and is not measured.
+Members take turns, so that what they cost does not depend on how long they wait for each other.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from tocsin_aggregator.aggregator import Aggregator
+from tocsin_aggregator.line import ModelLine
+from tocsin_aggregator.loop import Duty
+from tocsin_cli import founding
+from tocsin_cli.demo.stage import ONE_THREAD, found
+from tocsin_cli.devnet.launch import run_devnet
+from tocsin_cli.directory import Directory
+from tocsin_cli.errors import CliError
+from tocsin_cli.running import open_traffic
+from tocsin_cli.scenario import Scenario
+from tocsin_ledger.federation import Federation
+from tocsin_ledger.records import Ending, Round, words
+from tocsin_ledger.rules import TRUST_SCALE, Standing, deal, sites_of
+from tocsin_node.keyholder import Keyholder
+from tocsin_node.site import Site
+
+MEASURED_ROUND = 2
+ROLES = ("plain site", "scorer", "keyholder", "aggregator")
+"""The keyholder also scores. Up to 15 sites all do, so there is no plain site."""
+
+
+@dataclass(frozen=True)
+class Run:
+    sites: int
+    weights: int
+    costs: dict[str, dict[str, float]]
+    """By role and then by measure, in seconds, bytes and gas; and of the whole "round"."""
+
+
+class Probe:
+    def __init__(self, directory: Directory, stack: ExitStack) -> None:
+        self.directory = directory
+        self.readings: list[dict[str, float]] = []
+        self._log = directory.path / "member.log"
+        self._process = stack.enter_context(
+            subprocess.Popen(
+                [sys.executable, "-P", Path(__file__).with_name("growth_member.py"), directory.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=stack.enter_context(self._log.open("w")),
+                env=os.environ | ONE_THREAD,
+                text=True,
+            )
+        )
+
+    def take(self, turn: str) -> float:
+        """The seconds that it took."""
+        assert self._process.stdin and self._process.stdout
+        print(turn, file=self._process.stdin, flush=True)
+        reading = json.loads(self._process.stdout.readline() or "null")
+        if reading is None or reading["failures"]:
+            raise CliError(f"A member failed; see {self._log}.")
+        self.readings.append(reading)
+        return float(reading["seconds"])
+
+
+def run(scenario: Scenario, folder: Path) -> Run:
+    with run_devnet(folder / "devnet"), ExitStack() as stack:
+        admin = found(scenario, folder / "federation", folder / "devnet", aggregator=True)
+        ledger = admin.federation(keep=None)
+        by_account = {str(member.account.address): member for member in founding.local_members(admin)}
+        members = [by_account[member.account] for member in ledger.history.members.values()]
+        numbers = _cast(ledger)
+        probes = {role: Probe(members[number], stack) for role, number in numbers.items()}
+        line = ModelLine(ledger, folder / "weights.bin")
+        crowd = [
+            duty
+            for number, member in enumerate(members)
+            if number not in numbers.values()
+            for duty in _crowd_duties(member, ledger, line)
+        ]
+        ledger.call("Rounds", "advance", 0, 0, despite=["TooEarly"])
+        for _ in range(MEASURED_ROUND - 1):
+            _play(ledger, probes, crowd)
+        before = {role: probe.readings[-1] for role, probe in probes.items()}
+        first_block = ledger.chain.head().number + 1
+        round_, seconds = _play(ledger, probes, crowd)
+        assert round_.ending is not None
+        if round_.ending is not Ending.COMMITTED:
+            raise CliError(
+                f"The round ended with {words(round_.ending)}, so it did not do all of a round's work."
+            )
+        roles = _roles(ledger, round_.scorers)
+        if any(number not in roles.get(role, ()) for role, number in numbers.items()):
+            raise CliError("The members that were measured did not get the roles expected.")
+        receipts = [
+            receipt
+            for block in range(first_block, ledger.chain.head().number + 1)
+            for receipt in ledger.chain.request("eth_getBlockReceipts", hex(block))
+        ]
+    gas: Counter[str] = Counter()
+    for receipt in receipts:
+        gas[receipt["from"].lower()] += int(receipt["gasUsed"], 16)
+    costs = {
+        role: {
+            "cpu": probe.readings[-1]["cpu"] - before[role]["cpu"],
+            "memory": max(reading["memory"] for reading in probe.readings),
+            "traffic": probe.readings[-1]["traffic"] - before[role]["traffic"],
+            # Whoever acts first or last in a phase pays more, so this is the middle one of all in the role.
+            "gas": median(gas[ledger.history.members[number].account.lower()] for number in roles[role]),
+        }
+        for role, probe in probes.items()
+    }
+    largest = max(int(receipt["gasUsed"], 16) for receipt in receipts)
+    costs["round"] = {"path": seconds, "gas": gas.total(), "largest gas": largest}
+    return Run(len(scenario.sites), len(scenario.weights), costs)
+
+
+def _cast(ledger: Federation) -> dict[str, int]:
+    """The number of a member that will have each role in the measured round."""
+    history = ledger.history
+    standings = [Standing(TRUST_SCALE)] * history.line_up.bit_length()
+    scorers = deal(MEASURED_ROUND, history.terms.cohort_size, history.line_up, standings, [])[2]
+    return {role: members[0] for role, members in _roles(ledger, scorers).items()}
+
+
+def _roles(ledger: Federation, scorers: int) -> dict[str, list[int]]:
+    history = ledger.history
+    assert history.key is not None
+    sites, holders = history.line_up, history.key.keyholders
+    having = (sites & ~scorers & ~holders, scorers & ~holders, scorers & holders, history.present & ~sites)
+    return {role: sites_of(members) for role, members in zip(ROLES, having, strict=True) if members}
+
+
+def _crowd_duties(member: Directory, ledger: Federation, line: ModelLine) -> list[Duty]:
+    member.state.mkdir(exist_ok=True)
+    federation = member.federation()
+    federation.follower = ledger.follower
+    stand_in = Aggregator(federation, member.state)
+    stand_in.line = line
+    traffic = open_traffic(member, ledger.history.charter)
+    assert traffic is not None
+    site = Site(stand_in, member.state, traffic.learner)
+    keyholder = Keyholder(stand_in, member.state, member.encryption_key)
+    return [site.submit_update, keyholder.give_shares, site.score_sums, site.cast_ballot]
+
+
+def _play(ledger: Federation, probes: dict[str, Probe], crowd: list[Duty]) -> tuple[Round, float]:
+    """A round, and its critical path: in each phase, the aggregator's time and then the slowest site's."""
+
+    def take(turn: str) -> float:
+        first = probes["aggregator"].take(turn)
+        return first + max(probe.take(turn) for role, probe in probes.items() if role != "aggregator")
+
+    ledger.poll()
+    round_, seconds = ledger.history.latest, 0.0
+    assert round_ is not None
+    while round_.ending is None:
+        phase = round_.phase
+        seconds += take("step")
+        ledger.poll()
+        # The crowd acts last, so it pays for closing each phase.
+        for duty in crowd:
+            duty()
+        ledger.poll()
+        if round_.phase is phase:
+            raise CliError(f"The {words(phase)} phase did not end when every member had taken its turn.")
+    return round_, seconds + take("settle")
