@@ -1,11 +1,8 @@
 """What a round costs each role as the sites and the model grow, and a straight line through each cost."""
 
 import argparse
-import json
 import math
-import shutil
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,8 +13,8 @@ from growth_run import MEASURED_ROUND, ROLES, Run, run
 from rich.console import Console
 from rich.table import Table
 from scipy.optimize import nnls
+from scratch import run_in_scratch
 
-from tocsin_cli.errors import CliError
 from tocsin_cli.scenario import Scenario, build_scenario, charter_for
 from tocsin_cli.scenario_options import MAX_SITES, ScenarioOptions
 from tocsin_detector.network import initial_weights, weight_count
@@ -142,16 +139,7 @@ def main() -> None:
         )
     if not all(1 <= times <= 100 for times in settings.times):
         parser.error("--times takes 1 to 100")
-    folder = Path(tempfile.mkdtemp(prefix="tocsin-growth-"))
-    try:
-        report = measure(settings, folder)
-    except CliError as error:
-        sys.exit(f"{error} The logs are in {folder}.")
-    shutil.rmtree(folder)
-    if settings.json:
-        print(json.dumps(report, indent=2))
-    else:
-        show(report)
+    run_in_scratch(lambda folder: measure(settings, folder), show, settings.json)
 
 
 if __name__ == "__main__":

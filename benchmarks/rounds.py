@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -20,6 +19,7 @@ import psutil
 import tomlkit
 from rich.console import Console
 from rich.table import Table
+from scratch import run_in_scratch
 
 from tocsin_cli import founding
 from tocsin_cli.children import Child, Children, accepts, free_port
@@ -208,7 +208,7 @@ def show(report: dict[str, Any]) -> None:
             f"{row['mean'] - row['training']:.2f}",
             f"{row['ratio']:.2f}",
         )
-    console = Console(markup=False, highlight=False)
+    console = Console(markup=False, highlight=False, width=110)
     console.print(table)
     console.print(", ".join(f"{name} {value}" for name, value in report["settings"].items()))
     spent = ", ".join(f"{name} {s:.2f} s" for name, s in report["tocsin_cpu_seconds"].items())
@@ -223,7 +223,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", type=int, default=12)
     parser.add_argument("--rounds", type=int, default=8, help="timed, after one that is not")
-    parser.add_argument("--peer-rounds", type=int, default=2, help="the same for Flower's slower deployment")
+    parser.add_argument("--peer-rounds", type=int, default=1, help="the same for Flower's slower deployment")
     parser.add_argument(
         "--peers", default=os.environ.get("TOCSIN_PEERS"), help="the Python that has peers.txt"
     )
@@ -231,16 +231,7 @@ def main() -> None:
     settings = parser.parse_args()
     if min(settings.rounds, settings.peer_rounds) < 1 or not 3 <= settings.sites <= MAX_SITES:
         parser.error(f"rounds must be positive, and --sites from 3 to {MAX_SITES}")
-    folder = Path(tempfile.mkdtemp(prefix="tocsin-rounds-"))
-    try:
-        report = measure(settings, folder)
-    except CliError as error:
-        sys.exit(f"{error} The logs are in {folder}.")
-    shutil.rmtree(folder)
-    if settings.json:
-        print(json.dumps(report, indent=2))
-    else:
-        show(report)
+    run_in_scratch(lambda folder: measure(settings, folder), show, settings.json)
 
 
 if __name__ == "__main__":
