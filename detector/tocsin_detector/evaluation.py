@@ -1,14 +1,14 @@
 """How well a model does on labelled flows."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from tocsin_detector.architectures.surprise import Surprise
-from tocsin_detector.errors import DetectorError
+from tocsin_detector.measures import Evaluation as Evaluation
+from tocsin_detector.measures import count_outcomes, measure
 from tocsin_detector.network import log_probabilities, network_with
 from tocsin_detector.samples import Samples
 from tocsin_detector.spec import ModelSpec
@@ -23,37 +23,6 @@ class Losses(NamedTuple):
 
     benign: float | None
     attack: float | None
-
-
-@dataclass(frozen=True)
-class ClassResult:
-    flows: int
-    precision: float | None
-    recall: float | None
-    f1: float | None
-
-
-@dataclass(frozen=True)
-class FamilyResult:
-    flows: int
-    flagged: float
-    """The share that was called an attack of any class."""
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    flows: int
-    recall: float | None
-    """The share of attack flows that were called an attack of any class."""
-    false_alarm_rate: float | None
-    accuracy: float
-    macro_f1: float
-    """Over the classes that occur or were predicted."""
-    classes: dict[str, ClassResult]
-    families: dict[str, FamilyResult]
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def unbounded_losses(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
@@ -82,36 +51,9 @@ def predict(spec: ModelSpec, weights: Floats, inputs: Floats) -> NDArray[np.int6
 
 
 def evaluate(spec: ModelSpec, weights: Floats, samples: Samples) -> Evaluation:
-    if not len(samples):
-        raise DetectorError("There are no labelled flows to evaluate on.")
-    predicted, targets = predict(spec, weights, samples.inputs), samples.targets
-    flagged = predicted != 0
-    classes = {name: _class_result(targets == i, predicted == i) for i, name in enumerate(spec.classes)}
-    names, family_of = samples.family_codes
-    sizes, hits = np.bincount(family_of), np.bincount(family_of, weights=flagged)
-    return Evaluation(
-        flows=len(samples),
-        recall=_mean(flagged[targets != 0]),
-        false_alarm_rate=_mean(flagged[targets == 0]),
-        accuracy=float((predicted == targets).mean()),
-        macro_f1=float(np.mean([result.f1 for result in classes.values() if result.f1 is not None])),
-        classes=classes,
-        families={
-            name: FamilyResult(int(size), float(hit / size))
-            for name, size, hit in zip(names, sizes, hits, strict=True)
-        },
-    )
+    predicted = predict(spec, weights, samples.inputs)
+    return measure(spec.classes, count_outcomes(samples.family_codes, samples.targets, predicted))
 
 
-def _class_result(actual: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> ClassResult:
-    either = int(actual.sum() + predicted.sum())
-    return ClassResult(
-        flows=int(actual.sum()),
-        precision=_mean(actual[predicted]),
-        recall=_mean(predicted[actual]),
-        f1=2 * int((actual & predicted).sum()) / either if either else None,
-    )
-
-
-def _mean(values: NDArray[np.float32] | NDArray[np.bool_]) -> float | None:
+def _mean(values: NDArray[np.float32]) -> float | None:
     return float(values.mean()) if len(values) else None

@@ -88,7 +88,7 @@ def labelled_samples(spec: ModelSpec, flows: Flows, home: HomeNetwork | None = N
 def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Samples:
     rows = np.flatnonzero(table["label"].is_not_null().to_numpy())
     labels = table["label"].gather(rows)
-    targets = _targets(spec, labels)
+    targets = targets_of(spec, labels)
     if windows.hosts.any():
         order = np.argsort(table["time"].to_numpy()[rows], kind="stable")
     else:
@@ -105,7 +105,7 @@ def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Sample
     return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows])
 
 
-def _targets(spec: ModelSpec, labels: pl.Series) -> NDArray[np.int64]:
+def targets_of(spec: ModelSpec, labels: pl.Series) -> NDArray[np.int64]:
     if len(spec.classes) == 2:
         return (labels != BENIGN).to_numpy().astype(np.int64)
     if strangers := sorted(set(labels.unique()) - set(spec.classes)):

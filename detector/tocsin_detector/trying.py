@@ -13,7 +13,7 @@ from tocsin_detector.flows.batch import concatenate
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.measures import Outcome, count_outcomes
 from tocsin_detector.model_file import Model
-from tocsin_detector.samples import _targets, labelled_samples
+from tocsin_detector.samples import labelled_samples, targets_of
 from tocsin_detector.scoring import Scorer
 from tocsin_detector.weights import Floats
 
@@ -34,7 +34,7 @@ def try_all(model: Model, batches: Iterable[Flows], home: HomeNetwork | None) ->
             names = labels.str.slice(0, _LONGEST_FAMILY)
             families = names.unique().sort().to_list(), names.rank("dense").to_numpy() - 1
             predicted = _predicted(*scorer.windows(windows))[rows]
-            outcomes += count_outcomes(families, _targets(model.spec, labels), predicted)
+            outcomes += count_outcomes(families, targets_of(model.spec, labels), predicted)
     return outcomes
 
 
