@@ -2,7 +2,7 @@
 
     python benchmarks/published.py DATA [--seeds 5] [--only WORD] [--validation] [--results FILE]
 
-DATA holds nsl-kdd/, unsw-nb15/, cse-cic-ids2018/, netflow-v2/ and n-baiot/fedmse-noniid/. Needs scikit-learn.
+DATA holds nsl-kdd/, unsw-nb15/, cse-cic-ids2018/, netflow-v2/ and n-baiot/. Needs scikit-learn.
 Prints Markdown. Each finished run is kept in the results file, so the same command goes on where it stopped;
 delete that file after a change to the code.
 """
@@ -33,7 +33,7 @@ from tocsin_detector.network import initial_weights, log_probabilities
 from tocsin_detector.samples import Samples, Split, labelled_samples
 from tocsin_detector.weights import Floats
 
-VERSION = 1
+VERSION = 2
 ALPHA = 0.5
 MOST_ATTACKS = 30_000
 BUDGET = 0.01
@@ -64,20 +64,25 @@ def unsw_nb15(data: Path) -> tuple[Flows, list[Split]]:
     return flows, [samples.split()]
 
 
-def shuffled(pattern: str) -> Callable[[Path], tuple[Flows, list[Split]]]:
-    """Tocsin's own split keeps identical rows together, and these files have so many that a class can vanish."""
-
+def sample(pattern: str) -> Callable[[Path], tuple[Flows, list[Split]]]:
     def read(data: Path) -> tuple[Flows, list[Split]]:
         flows = read_flows(data / pattern)
         samples = whole(flows).capped(MOST_ATTACKS)
+        # Where flows have hosts they come in the file's order, which need not be random.
         return flows, [samples[np.random.default_rng(0).permutation(len(samples))].split()]
 
     return read
 
 
-def n_baiot(data: Path) -> tuple[Flows, list[Split]]:
+def fedmse(data: Path) -> tuple[Flows, list[Split]]:
     clients = [read_flows(data / f"n-baiot/fedmse-noniid/client-{number}.*") for number in (1, 2, 3, 4)]
     return clients[0], [whole(flows).split() for flows in clients]
+
+
+def n_baiot(data: Path) -> tuple[Flows, list[Split]]:
+    """Excerpts of the official files, dealt in turn to three sites."""
+    flows = read_flows(data / "n-baiot/*.csv*")
+    return flows, [Split(*(part[site::3] for part in whole(flows).split())) for site in range(3)]
 
 
 @dataclass(frozen=True)
@@ -94,14 +99,15 @@ class Task:
 
 
 TASKS = (
-    Task("NSL-KDD", nsl_kdd, {"bilstm": 12, "mlp": 12, "cnn": 12, "cnn-gru": 12}),
-    Task("UNSW-NB15", unsw_nb15, {"mlp": 24}),
-    Task("CSE-CIC-IDS2018", shuffled("cse-cic-ids2018/improved/sample.csv*"), {"mlp": 24}, balanced=True),
+    Task("NSL-KDD", nsl_kdd, {"bilstm": 12, "mlp": 12, "shallow": 20, "cnn": 12, "cnn-gru": 12}),
+    Task("UNSW-NB15", unsw_nb15, {"mlp": 32}),
+    Task("CSE-CIC-IDS2018", sample("cse-cic-ids2018/improved/sample.csv*"), {"mlp": 24}, balanced=True),
     Task(
-        "NF-CSE-CIC-IDS2018", shuffled("netflow-v2/NF-CSE-CIC-IDS2018-v2.sample*"), {"mlp": 24}, balanced=True
+        "NF-CSE-CIC-IDS2018", sample("netflow-v2/NF-CSE-CIC-IDS2018-v2.sample*"), {"mlp": 24}, balanced=True
     ),
-    Task("NF-BoT-IoT", shuffled("netflow-v2/NF-BoT-IoT-v2.with-ips*"), {"mlp": 24}, balanced=True),
-    Task("N-BaIoT", n_baiot, {"autoencoder": 24, "gru": 24}, calibrated=True),
+    Task("NF-BoT-IoT", sample("netflow-v2/NF-BoT-IoT-v2.with-ips*"), {"mlp": 24}, balanced=True),
+    Task("FedMSE clients", fedmse, {"autoencoder": 24, "gru": 24}, calibrated=True),
+    Task("N-BaIoT excerpts", n_baiot, {"autoencoder": 12, "gru": 12}),
 )
 
 

@@ -4,6 +4,8 @@ On benign flows only, a model that calls everything benign would score best. So 
 and validated on decoys too: a site's own flows, each with part of it replaced at random.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from tocsin_detector.samples import Samples
@@ -34,5 +36,7 @@ def for_validation(spec: ModelSpec, samples: Samples, seed: int = 0) -> Samples:
         return samples
     benign = samples[samples.targets == 0]
     inputs = decoys_of(benign.inputs, np.random.default_rng(seed))
-    decoys = Samples(inputs, np.ones_like(benign.targets), np.full(len(benign), DECOY), benign.hosts)
+    decoys = replace(
+        benign, inputs=inputs, targets=np.ones_like(benign.targets), families=np.full(len(benign), DECOY)
+    )
     return Samples.concatenate([benign, decoys])

@@ -4,15 +4,18 @@ from tocsin_detector.spec import ModelSpec, TrainingSettings
 
 _FINE = TrainingSettings(learning_rate=0.015, epsilon=0.001)
 _FINER = TrainingSettings(learning_rate=0.007, epsilon=0.001, batch_size=128)
+_DENSE = TrainingSettings(learning_rate=0.01, epsilon=0.001, batch_size=128, prior_adjustment=1)
 
 _TRAINING = {
-    "mlp": TrainingSettings(learning_rate=0.01, epsilon=0.001, batch_size=128, prior_adjustment=1),
+    "mlp": _DENSE,
+    "shallow": _DENSE,
     "cnn-gru": _FINE,
     "gru": _FINE,
     "autoencoder": _FINE,
 }
 _TRAINING_FOR_SCHEMA = {
-    ("cnn", "nsl-kdd"): _FINE.model_copy(update={"balance": 1.0}),
+    ("cnn", "nsl-kdd"): _FINE.model_copy(update={"balance": 0.75, "anchor": 0.0}),
+    ("shallow", "nsl-kdd"): _DENSE.model_copy(update={"balance": 0.75}),
     # Its classes are even and overlap, so what is scarce there is precision, not examples of a rare family.
     ("mlp", "unsw-nb15"): TrainingSettings(
         steps=40,
@@ -20,14 +23,17 @@ _TRAINING_FOR_SCHEMA = {
         learning_rate=0.003,
         epsilon=0.001,
         balance=0,
-        prior_adjustment=0.5,
+        prior_adjustment=1,
         settled=1,
         anchor=0,
     ),
     ("gru", "n-baiot"): _FINER,
     ("autoencoder", "n-baiot"): _FINER,
 }
-_SIZES_FOR_SCHEMA = {("mlp", "unsw-nb15"): {"embedding": 64, "hidden": 32}}
+_SIZES_FOR_SCHEMA = {
+    ("mlp", "unsw-nb15"): {"embedding": 64, "hidden": 32},
+    ("shallow", "nsl-kdd"): {"embedding": 32},
+}
 
 
 def with_default_sizes(spec: ModelSpec) -> ModelSpec:

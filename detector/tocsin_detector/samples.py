@@ -13,6 +13,7 @@ from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema
 from tocsin_detector.features.windows import Windower, Windows
 from tocsin_detector.flows import Flows
+from tocsin_detector.flows.formats import VARIANT
 from tocsin_detector.flows.schema import BENIGN, FLOW
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.spec import ModelSpec
@@ -37,12 +38,20 @@ class Samples:
     families: NDArray[np.str_]
     hosts: NDArray[np.uint64]
     """An opaque key of each flow's host, or 0 if it has none."""
+    variants: NDArray[np.uint8]
+    """Tells apart the attacks of one family where the source names them, as NSL-KDD does. Otherwise 0."""
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, which: slice | NDArray[np.integer] | NDArray[np.bool_]) -> "Samples":
-        return Samples(self.inputs[which], self.targets[which], self.families[which], self.hosts[which])
+        return Samples(
+            self.inputs[which],
+            self.targets[which],
+            self.families[which],
+            self.hosts[which],
+            self.variants[which],
+        )
 
     @staticmethod
     def concatenate(parts: Sequence["Samples"]) -> "Samples":
@@ -51,6 +60,7 @@ class Samples:
             np.concatenate([part.targets for part in parts]),
             np.concatenate([part.families for part in parts]),
             np.concatenate([part.hosts for part in parts]),
+            np.concatenate([part.variants for part in parts]),
         )
 
     def split(self) -> Split:
@@ -72,9 +82,9 @@ class Samples:
 
     @cached_property
     def strata(self) -> list[NDArray[np.int64]]:
-        """The samples of each pair of class and family."""
+        """The samples of each class, family and variant."""
         names, codes = self.family_codes
-        keys = self.targets * len(names) + codes
+        keys = (self.targets * len(names) + codes) * 256 + self.variants
         order = np.argsort(keys, kind="stable")
         return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
@@ -89,20 +99,21 @@ def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Sample
     rows = np.flatnonzero(table["label"].is_not_null().to_numpy())
     labels = table["label"].gather(rows)
     targets = targets_of(spec, labels)
+    variants = table[VARIANT].to_numpy()[rows] if VARIANT in table else np.zeros(len(rows), np.uint8)
     if windows.hosts.any():
         order = np.argsort(table["time"].to_numpy()[rows], kind="stable")
     else:
         # A table may repeat a row under several families.
         ties = targets if spec.flow_schema == FLOW.name else labels.rank("dense").to_numpy()
         prints = _fingerprints(windows.features[windows.judged[rows]])
-        order = np.lexsort((ties, targets, prints))
+        order = np.lexsort((variants, ties, targets, prints))
         # Copies of a row are spread out as a shuffle would, or one flood could fill a whole part of a split.
         prints = prints[order]
         copies = (np.arange(len(prints)) - np.searchsorted(prints, prints)).astype(np.uint64)
         order = order[np.argsort(prints + copies * _GOLDEN, kind="stable")]
     rows = rows[order]
     families = labels.gather(order).str.slice(0, 64).to_numpy().astype(np.str_)
-    return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows])
+    return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows], variants[order])
 
 
 def targets_of(spec: ModelSpec, labels: pl.Series) -> NDArray[np.int64]:

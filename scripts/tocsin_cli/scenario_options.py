@@ -15,7 +15,7 @@ ATTACK_NAMES = (
     "label-flip, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, collude, "
     "or module:Class."
 )
-MODEL_NAMES = "bilstm, mlp, cnn, cnn-gru, gru, autoencoder, or module:Class."
+MODEL_NAMES = "bilstm, mlp, shallow, cnn, cnn-gru, gru, autoencoder, or module:Class."
 
 
 class SplitKind(StrEnum):

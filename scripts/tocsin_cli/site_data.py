@@ -46,6 +46,7 @@ class SiteData:
                 "inputs": samples.inputs,
                 "targets": samples.targets,
                 "hosts": samples.hosts,
+                "variants": samples.variants,
                 "families": codes,
             }
             arrays |= {f"{part}.{name}": np.ascontiguousarray(array) for name, array in columns.items()}
@@ -63,6 +64,7 @@ class SiteData:
                         file.get_tensor(f"{part}.targets"),
                         np.array(header.families[part], np.str_)[file.get_tensor(f"{part}.families")],
                         file.get_tensor(f"{part}.hosts"),
+                        file.get_tensor(f"{part}.variants"),
                     )
                     for part in Split._fields
                 ]

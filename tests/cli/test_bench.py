@@ -84,7 +84,7 @@ def test_a_site_s_data_survives_its_file(small, tmp_path):
         site.attack,
         0,
     )
-    for field in ("inputs", "targets", "families", "hosts"):
+    for field in ("inputs", "targets", "families", "hosts", "variants"):
         assert np.array_equal(getattr(loaded.training, field), getattr(site.training, field))
     (tmp_path / "site").write_bytes(b"not tensors")
     with pytest.raises(CliError, match="not a site's data"):

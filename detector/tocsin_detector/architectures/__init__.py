@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "bilstm": "tocsin_detector.architectures.bilstm:BiLstm",
     "mlp": "tocsin_detector.architectures.mlp:Mlp",
+    "shallow": "tocsin_detector.architectures.shallow:Shallow",
     "cnn": "tocsin_detector.architectures.cnn:Cnn",
     "cnn-gru": "tocsin_detector.architectures.cnn_gru:CnnGru",
     "gru": "tocsin_detector.architectures.gru:Gru",

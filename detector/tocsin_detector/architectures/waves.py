@@ -24,5 +24,7 @@ class Waves(nn.Module):
         self.width = 2 * len(self._frequencies) * len(self._measures)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        phases = (inputs[:, -1].index_select(1, self._measures)[:, :, None] * self._frequencies).flatten(1)
-        return torch.cat([phases.sin(), phases.cos()], dim=1)
+        measures = inputs[:, -1].index_select(1, self._measures)[:, :, None]
+        phases = measures * self._frequencies
+        # Most measures are often zero. Their cosines would tell nothing, but carry the noise in their weights.
+        return torch.cat([phases.sin().flatten(1), (phases.cos() * (measures != 0)).flatten(1)], dim=1)

@@ -10,6 +10,8 @@ from tocsin_detector.flows.families import families
 from tocsin_detector.flows.schema import Schema
 
 PACKETS = " packets"
+VARIANT = " variant"
+"""A table's optional column of bytes that tell apart the attacks under one label. Never a feature."""
 
 
 @dataclass(frozen=True)

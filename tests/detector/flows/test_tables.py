@@ -6,8 +6,10 @@ import pytest
 
 from tests.detector.flows import logs
 from tests.detector.flows.logs import read, table, write
+from tocsin_detector.features import spec_for
 from tocsin_detector.flows import FlowError, Schema, load_input_settings, read_flows, schema_named
 from tocsin_detector.flows.catalogue import SCHEMAS
+from tocsin_detector.samples import labelled_samples
 
 
 def kdd(label, service="http", difficulty=",21"):
@@ -35,6 +37,14 @@ def test_nsl_kdd_has_five_classes_with_or_without_its_last_column(tmp_path):
     assert flows.table["label"].to_list() == list(flows.definition.classes)
     assert (flows.format, flows.table["dst_bytes"][0], flows.packets) == ("nsl-kdd", 5450, None)
     assert read(tmp_path, short + long).table.equals(pl.concat([flows.table] * 2))
+
+
+def test_nsl_kdd_attacks_of_one_class_are_balanced_by_name(tmp_path):
+    flows = read(tmp_path, kdd("normal") + 3 * kdd("neptune") + 2 * kdd("smurf"))
+    samples = labelled_samples(spec_for(flows), flows)
+    assert set(samples.families) == {"benign", "dos"}
+    assert sorted(map(len, samples.strata)) == [1, 2, 3]
+    assert (samples.inputs == samples.inputs[0]).all()
 
 
 def test_an_unseen_service_is_kept_and_an_unseen_attack_is_counted(tmp_path):

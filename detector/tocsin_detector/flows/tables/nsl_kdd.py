@@ -6,7 +6,7 @@ import polars as pl
 
 from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.formats import VARIANT, Format
 from tocsin_detector.flows.schema import BENIGN, Schema
 from tocsin_detector.flows.tables.columns import table_of
 
@@ -19,6 +19,7 @@ _ATTACKS = {
     "u2r": "buffer_overflow httptunnel loadmodule perl ps rootkit sqlattack xterm",
 }
 _CLASS_OF = {name: kind for kind, names in _ATTACKS.items() for name in (kind, *names.split())}
+_VARIANT_OF = {name: place for place, name in enumerate(_CLASS_OF, 1)}
 
 SCHEMA = Schema.of_groups(
     "nsl-kdd",
@@ -62,7 +63,9 @@ def _convert(cells: Cells) -> pl.DataFrame:
     names = cells.text("label", "labels", "class", "attack", "attack_type", "outcome")
     cells.refuse_grouping("src_bytes")
     cells.refuse_grouping("dst_bytes")
-    return table_of(cells, SCHEMA, _classes(names))
+    attacks = families(names.str.to_lowercase())
+    variants = attacks.replace_strict(_VARIANT_OF, default=0, return_dtype=pl.UInt8)
+    return table_of(cells, SCHEMA, attacks.replace(_CLASS_OF)).with_columns(variants.alias(VARIANT))
 
 
 FORMAT = Format(
