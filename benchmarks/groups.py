@@ -1,4 +1,4 @@
-"""Per-group, global and local training, and FedGroup's models, on the IoT captures and N-BaIoT.
+"""Per-group, global and local training, and FedGroup's models, on the IoT captures and FedMSE's clients.
 
     python benchmarks/groups.py DATA [--seeds 5] [--rounds 10] [--validation]
 
@@ -37,7 +37,7 @@ LAYOUTS: dict[str, Layout] = {
             for name in ("CTU-Normal-40", "CTU-Normal-42", "CTU-Normal-43", "*Botnet-4", "2023-02-20")
         ],
     },
-    "N-BaIoT": {
+    "FedMSE clients": {
         f"clients-{first}-{first + 1}": [
             (f"n-baiot/fedmse-noniid/client-{n}.*", 2) for n in (first, first + 1)
         ]

@@ -107,7 +107,7 @@ TASKS = (
     ),
     Task("NF-BoT-IoT", sample("netflow-v2/NF-BoT-IoT-v2.with-ips*"), {"mlp": 24}, balanced=True),
     Task("FedMSE clients", fedmse, {"autoencoder": 24, "gru": 24}, calibrated=True),
-    Task("N-BaIoT excerpts", n_baiot, {"autoencoder": 12, "gru": 12}),
+    Task("N-BaIoT excerpts", n_baiot, {"autoencoder": 24, "gru": 24}),
 )
 
 

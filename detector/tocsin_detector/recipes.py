@@ -4,6 +4,7 @@ from tocsin_detector.spec import ModelSpec, TrainingSettings
 
 _FINE = TrainingSettings(learning_rate=0.015, epsilon=0.001)
 _FINER = TrainingSettings(learning_rate=0.007, epsilon=0.001, batch_size=128)
+_MANY_ATTACKS = _FINE.model_copy(update={"balance": 0.75, "anchor": 0.0})
 _DENSE = TrainingSettings(learning_rate=0.01, epsilon=0.001, batch_size=128, prior_adjustment=1)
 
 _TRAINING = {
@@ -14,7 +15,8 @@ _TRAINING = {
     "autoencoder": _FINE,
 }
 _TRAINING_FOR_SCHEMA = {
-    ("cnn", "nsl-kdd"): _FINE.model_copy(update={"balance": 0.75, "anchor": 0.0}),
+    ("bilstm", "nsl-kdd"): _MANY_ATTACKS,
+    ("cnn", "nsl-kdd"): _MANY_ATTACKS,
     ("shallow", "nsl-kdd"): _DENSE.model_copy(update={"balance": 0.75}),
     # Its classes are even and overlap, so what is scarce there is precision, not examples of a rare family.
     ("mlp", "unsw-nb15"): TrainingSettings(
