@@ -19,9 +19,10 @@ from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import read_flows
 from tocsin_detector.model_file import Model
 from tocsin_detector.network import initial_weights
+from tocsin_detector.recipes import default_training
 from tocsin_detector.samples import Samples, labelled_samples
 from tocsin_detector.scoring import Scorer, Threshold
-from tocsin_detector.spec import ModelSpec, TrainingSettings
+from tocsin_detector.spec import ModelSpec
 from tocsin_detector.training import train
 from tocsin_detector.weights import on_grid
 
@@ -35,7 +36,7 @@ def federate(sites: list[Samples], seed: int) -> Model:
     weights, seeds = initial_weights(SPEC, seed), np.random.default_rng(seed)
     for _ in range(ROUNDS):
         trained = [
-            train(SPEC, weights, site, TrainingSettings(), int(seeds.integers(2**32))) for site in sites
+            train(SPEC, weights, site, default_training(SPEC), int(seeds.integers(2**32))) for site in sites
         ]
         weights = on_grid(weights + np.mean(np.clip(trained - weights, -CLIP, CLIP), axis=0))
     return Model(SPEC, weights)

@@ -7,16 +7,18 @@ import {ACCEPTED, HARMFUL, NO_GAIN, Report, Standing} from "./Types.sol";
 
 /// @notice Which cohorts' sums count, and which candidate, if any, becomes the model.
 /// @dev Harm is read from medians, so that blame needs a majority. Gain is read from the mean, so that one
-/// site's problem counts, or else from the median, so that a minority cannot block what plainly helps the rest.
+/// site's problem counts, or else from the median, so that a minority cannot block short steps
+/// that help the rest.
 library Gate {
     uint256 internal constant STEPS = 4;
     int256 internal constant HARM_LIMIT = 100;
     int256 internal constant CONTESTED = 180;
     uint256 private constant BALLOT_LEEWAY = 3;
-    int256 private constant LESSON_COST = 54;
-    int256 private constant HARM_LOSS = 540;
-    int256 private constant HARM_MARGIN = 1_500;
+    int256 private constant LESSON_COST = 108;
+    int256 private constant MAJORITY_COST = 540;
+    int256 private constant HARM_LOSS = 216;
     int256 private constant PLAIN_GAIN = 36;
+    int256 private constant GREAT_GAIN = 180;
     int256 private constant MOST_GAIN = 72;
     int256 private constant MARGIN_GAIN = 200;
 
@@ -42,27 +44,23 @@ library Gate {
         int256 best = type(int256).max;
         for (uint8 i = 0; i < STEPS; ++i) {
             Tally memory tally = Panels.tally(panel, i);
-            bool improves = _lowersLoss(tally) && tally.median < HARM_LOSS;
+            // One long step for a small gain elsewhere can wipe out an attack that a single site validates.
+            bool overrules = tally.median < -(i == 0 ? PLAIN_GAIN : GREAT_GAIN);
+            bool improves = (tally.mean < 0 || overrules) && tally.median < MAJORITY_COST;
             if (improves && tally.mean < best) (step, best) = (i + 1, tally.mean);
         }
     }
 
-    /// @dev HARM_LIMIT at either limit. A flag counts as ten times that.
+    /// @dev HARM_LIMIT at the limit. A flag counts as ten times that.
     function harm(Tally memory tally) internal pure returns (int256) {
-        if (tally.flagged) return 10 * HARM_LIMIT;
-        int256 loss = (tally.median * HARM_LIMIT) / HARM_LOSS;
-        int256 margin = (tally.margin * HARM_LIMIT) / HARM_MARGIN;
-        return loss > margin ? loss : margin;
+        return tally.flagged ? 10 * HARM_LIMIT : (tally.median * HARM_LIMIT) / HARM_LOSS;
     }
 
     /// @dev Learning an attack, or widening the margin, may shift the threshold a little: others shift it back.
     function _gains(Tally memory tally) private pure returns (bool) {
         bool teaches = tally.attackMean < 0 && tally.mean <= LESSON_COST;
-        return _lowersLoss(tally) || teaches || (tally.margin < -MARGIN_GAIN && tally.mean <= CONTESTED);
-    }
-
-    function _lowersLoss(Tally memory tally) private pure returns (bool) {
-        return tally.mean < 0 || tally.median < -PLAIN_GAIN;
+        bool helpsMost = tally.median < -PLAIN_GAIN || tally.margin < -MARGIN_GAIN;
+        return tally.mean < 0 || teaches || (helpsMost && tally.mean <= CONTESTED);
     }
 
     function _weight(Tally memory tally, uint256 trust) private pure returns (uint16) {

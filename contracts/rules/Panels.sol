@@ -41,6 +41,13 @@ library Panels {
     uint256 private constant DISSENT_BENIGN = 720;
     uint256 private constant DISSENT_ATTACK = 5_400;
     int256 private constant GAIN_DISCOUNT = 3;
+    // Where sites label the same traffic differently, the attack label should win. So one scorer's change in
+    // benign loss counts only this far beyond zero and the median.
+    int256 private constant BENIGN_GAIN_CAP = 72;
+    int256 private constant BENIGN_LOSS_CAP = 270;
+    uint256 private constant CONTRARY_ITEMS = 8;
+    int256 private constant CONTRARY_LOSS = 200;
+    int256 private constant CONTRARY_MARGIN = 1_500;
 
     /// @param items The cohorts or candidates that were scored.
     /// @param leeway Multiplies what dissent allows.
@@ -56,6 +63,8 @@ library Panels {
         }
         uint256 silenced = _outliers(panel, items, BENIGN, leeway * DISSENT_BENIGN);
         silenced |= _outliers(panel, items, ATTACK, leeway * DISSENT_ATTACK);
+        uint256 contrary = _contrary(panel, items, MARGIN, CONTRARY_MARGIN);
+        if (contrary != 0) silenced |= contrary & _contrary(panel, items, 0, CONTRARY_LOSS);
         panel.voices &= ~silenced;
         for (uint256 seat = 0; seat < reports.length; ++seat) {
             if (silenced.get(seat) != 0) panel.dissenters |= 1 << reports[seat].site;
@@ -66,9 +75,12 @@ library Panels {
         unchecked {
             uint256 start = item * SCORE_BYTES;
             (uint256 benign, uint256 attack) = (_column(panel, start + BENIGN), _column(panel, start + ATTACK));
-            result.attackMean = _mean(panel, attack);
-            result.mean = BENIGN_WEIGHT * _mean(panel, benign) + result.attackMean;
-            result.median = _median(panel, benign) + _median(panel, attack);
+            int256 usual = _median(panel, benign);
+            int256 least = (usual < 0 ? usual : int256(0)) - BENIGN_GAIN_CAP;
+            int256 most = (usual > 0 ? usual : int256(0)) + BENIGN_LOSS_CAP;
+            result.attackMean = _mean(panel, attack, type(int256).min, type(int256).max);
+            result.mean = BENIGN_WEIGHT * _mean(panel, benign, least, most) + result.attackMean;
+            result.median = usual + _median(panel, attack);
             result.margin = _median(panel, _column(panel, start + MARGIN + BENIGN));
             result.margin += _median(panel, _column(panel, start + MARGIN + ATTACK));
             uint256 marks = _column(panel, start + MARKS);
@@ -104,6 +116,31 @@ library Panels {
         }
     }
 
+    /// @return seats All ones in the lane of each seat that sees harm where the median sees gain, and the reverse.
+    function _contrary(Panel memory panel, uint256[] memory items, uint256 offset, int256 plain)
+        private
+        pure
+        returns (uint256 seats)
+    {
+        int256[16] memory agreement;
+        uint256 count = items.length < CONTRARY_ITEMS ? items.length : CONTRARY_ITEMS;
+        unchecked {
+            for (uint256 i = 0; i < count; ++i) {
+                uint256 benign = _column(panel, items[i] * SCORE_BYTES + offset + BENIGN);
+                uint256 attack = _column(panel, items[i] * SCORE_BYTES + offset + ATTACK);
+                int256 usual = _clamp(_median(panel, benign) + _median(panel, attack), -plain, plain);
+                for (uint256 seat = 0; benign != 0; (benign, attack, seat) = (benign >> 16, attack >> 16, seat + 1)) {
+                    if (benign & 0xffff == 0 || attack & 0xffff == 0) continue;
+                    int256 own = _units(benign & 0xffff) + _units(attack & 0xffff);
+                    agreement[seat] += usual * _clamp(own, -2 * plain, 2 * plain);
+                }
+            }
+            for (uint256 seat = 0; seat < agreement.length; ++seat) {
+                if (5 * agreement[seat] < -2 * plain * plain * int256(count)) seats |= uint256(0xffff) << (16 * seat);
+            }
+        }
+    }
+
     /// @dev One byte of every seat's scores. The caller of Rules vouches for their length.
     function _column(Panel memory panel, uint256 offset) private pure returns (uint256 column) {
         bytes[] memory scores = panel.scores;
@@ -122,13 +159,13 @@ library Panels {
         return voices == 0 ? int256(0) : _units(column.median(voices, 8));
     }
 
-    function _mean(Panel memory panel, uint256 column) private pure returns (int256 total) {
+    function _mean(Panel memory panel, uint256 column, int256 least, int256 most) private pure returns (int256 total) {
         uint256 voices = panel.voices & ~column.atMost(0);
         if (voices == 0) return 0;
         int256 all = int256(voices.sum());
         unchecked {
             for (; voices != 0; (voices, column) = (voices >> 16, column >> 16)) {
-                total += _units(column & 0xffff) * int256(voices & 0xffff);
+                total += _clamp(_units(column & 0xffff), least, most) * int256(voices & 0xffff);
             }
             return total / all;
         }
@@ -138,6 +175,10 @@ library Panels {
         unchecked {
             return 2 * (panel.voices & ~(marks & (mark * Lanes.ONES)).atMost(0)).sum() > panel.voices.sum();
         }
+    }
+
+    function _clamp(int256 value, int256 least, int256 most) private pure returns (int256) {
+        return value < least ? least : (value > most ? most : value);
     }
 
     function _units(uint256 lane) private pure returns (int256) {

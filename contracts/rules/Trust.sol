@@ -28,11 +28,12 @@ library Trust {
 
     uint256 private constant GRAVE_ODDS = 40;
     uint256 private constant HARM_ODDS = 8;
-    uint256 private constant CONTESTED_ODDS = 3;
+    uint256 private constant SUSPECT_ODDS = 3;
     uint256 private constant CLEAR_ODDS = 10;
     uint256 private constant DISSENT_ODDS = 3;
     int256 private constant GRAVE = 200;
-    int256 private constant CLEAR = 10;
+    int256 private constant SUSPECT = 54;
+    int256 private constant CLEAR = 18;
     uint32 private constant SETTLING_ROUNDS = 10;
 
     /// @dev Changes `standings` in place.
@@ -75,10 +76,11 @@ library Trust {
     function _find(Finding memory finding, uint32 round, Tally memory tally) private pure {
         int256 harm = Gate.harm(tally);
         finding.harmful = harm >= Gate.HARM_LIMIT;
-        finding.doubtful = (tally.stuck && round <= SETTLING_ROUNDS) || tally.mean > Gate.CONTESTED;
+        bool suspect = tally.median >= SUSPECT && tally.mean > SUSPECT;
+        finding.doubtful = (tally.stuck && round <= SETTLING_ROUNDS) || tally.mean > Gate.CONTESTED || suspect;
         if (finding.harmful) finding.poisoned = harm >= GRAVE ? GRAVE_ODDS : HARM_ODDS;
-        else if (tally.mean > Gate.CONTESTED && tally.median > 0) finding.poisoned = CONTESTED_ODDS;
-        else if (harm <= CLEAR && !finding.doubtful) finding.clean = CLEAR_ODDS;
+        else if (suspect) finding.poisoned = SUSPECT_ODDS;
+        else if (tally.median <= CLEAR && tally.mean <= SUSPECT && !finding.doubtful) finding.clean = CLEAR_ODDS;
     }
 
     function _settleCohort(
@@ -97,12 +99,13 @@ library Trust {
             uint256 trust = invalid
                 ? before[i] / 2
                 : _revised(before[i], _othersHonest(before, i), finding.clean, finding.poisoned);
-            if (Sites.has(dissenters, sites[i])) trust = _revised(trust, TRUST_SCALE, 1, DISSENT_ODDS);
+            bool dissented = Sites.has(dissenters, sites[i]);
+            if (dissented) trust = _revised(trust < before[i] ? trust : before[i], TRUST_SCALE, 1, DISSENT_ODDS);
             if (trust < MIN_TRUST) trust = MIN_TRUST;
             standing.trust = uint16(trust > MAX_TRUST ? MAX_TRUST : trust);
             if (finding.harmful || finding.doubtful) standing.marks |= REGROUP;
             _attend(standing, round, Sites.has(outcome.missed, sites[i]));
-            if (trust < EXCLUDE_BELOW && (invalid || finding.harmful)) _exclude(standing, round);
+            if (trust < EXCLUDE_BELOW && (invalid || finding.harmful || dissented)) _exclude(standing, round);
         }
     }
 

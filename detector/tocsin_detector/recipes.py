@@ -15,6 +15,7 @@ _TRAINING = {
     "autoencoder": _FINE,
 }
 _TRAINING_FOR_SCHEMA = {
+    ("bilstm", "flow"): TrainingSettings(learning_rate=0.045, epsilon=0.004, balance=0.8, anchor=1),
     ("bilstm", "nsl-kdd"): _MANY_ATTACKS,
     ("cnn", "nsl-kdd"): _MANY_ATTACKS,
     ("shallow", "nsl-kdd"): _DENSE.model_copy(update={"balance": 0.75}),

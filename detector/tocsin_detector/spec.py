@@ -66,8 +66,8 @@ class TrainingSettings(BaseModel):
     prior_adjustment: float | None = Field(default=None, ge=0, le=2)
     """How far the loss discounts the site's own class mix, so that it is not taught to everyone.
 
-    By default 0.4 with two classes, where more raises false alarms, and 1 with several, where less
-    loses the rare ones.
+    By default 0.4 with two classes, where more raises false alarms, rising to 1 as attacks fill a site's
+    batches. With several classes it is 1, since less loses the rare ones.
     """
     settled: float = Field(default=0.98, gt=0.5, le=1)
     """A flow whose class already has this probability teaches nothing, so a content site stays quiet."""

@@ -61,13 +61,14 @@ def _classifying(
     settings: TrainingSettings,
     random: np.random.Generator,
 ) -> Objective:
-    batches = _draw_batches(samples, settings, random)
+    batches = _draw_batches(spec, samples, settings, random)
     probes = _probes(spec, random)
     answers = torch.from_numpy(probabilities(spec, weights, probes))
     mix = np.bincount(samples.targets[batches].ravel(), minlength=len(spec.classes)) / batches.size
     adjustment = settings.prior_adjustment
     if adjustment is None:
-        adjustment = 0.4 if len(spec.classes) == 2 else 1.0
+        # A site that sees little but attacks would otherwise teach everyone to flag everything.
+        adjustment = 0.4 + 0.6 * max(0, mix[1] - mix[0]) if len(spec.classes) == 2 else 1.0
     offsets = torch.from_numpy(adjustment * np.log(mix + _RAREST_PRIOR)).float()
 
     def loss(module: nn.Module, step: int) -> Tensor:
@@ -111,10 +112,15 @@ def _probes(spec: ModelSpec, random: np.random.Generator) -> Floats:
 
 
 def _draw_batches(
-    samples: Samples, settings: TrainingSettings, random: np.random.Generator
+    spec: ModelSpec, samples: Samples, settings: TrainingSettings, random: np.random.Generator
 ) -> NDArray[np.int64]:
     strata = samples.strata
     shares = np.array([len(rows) for rows in strata]) ** (1.0 - settings.balance)
+    if len(spec.classes) == 2:
+        # How finely a site names its attacks must not change how much they weigh against benign flows.
+        kinds = samples.targets[[rows[0] for rows in strata]]
+        whole = np.bincount(samples.targets) ** (1.0 - settings.balance)
+        shares *= whole[kinds] / np.bincount(kinds, shares)[kinds]
     counts = random.multinomial(settings.steps * settings.batch_size, shares / shares.sum())
     drawn = np.concatenate([random.choice(rows, n) for rows, n in zip(strata, counts, strict=True)])
     return random.permutation(drawn).reshape(settings.steps, settings.batch_size)

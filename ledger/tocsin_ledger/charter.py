@@ -26,7 +26,7 @@ class Charter(BaseModel):
     """The smallest cohort: 3 gives cohorts of 3 to 5 sites, 4 of 4 to 7, and 1 opens every update alone."""
     reach: float = Field(default=0.02, gt=0, le=1)
     """The longest update, before noise, as the root mean square of its changes to the weights."""
-    noise: float = Field(default=4.0, ge=0, le=16)
+    noise: float = Field(default=2.1, ge=0, le=16)
     """The noise that hides a site's update among the opened sums, in lengths of that update."""
     clip: float = Field(default=0.35, gt=0, le=4)
     """The most that a site can move one weight in a round, noise included."""

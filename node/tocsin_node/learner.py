@@ -23,12 +23,14 @@ from tocsin_ledger.rules.scores import FLAGGED, Score, encode_scores
 from tocsin_ledger.rules.steps import WEIGHT_SCALE
 from tocsin_node.attacks import Attack, AttackSetting, build_attack
 from tocsin_node.noise import gaussian
-from tocsin_node.trial import Trial, scoring_flows
+from tocsin_node.trial import Trial, scoring_flows, with_every_family
 from tocsin_node.view import RoundView
 
 __all__ = ["BudgetSpent", "Learner", "RoundView"]
 
 ISOLATION_NOISE = 1.25  # times the usual noise, while recent rosters can be solved for this site
+LASTING_ROUNDS = 32  # one noise vector for ever would push the weights ever further its way
+LONGEST_TRIED = 2  # reaches; the noise of a privacy budget would make every longer step look harmful
 
 
 class BudgetSpent(LedgerError):
@@ -55,6 +57,8 @@ class Learner:
             raise DetectorError("The charter's number of weights is not that of its architecture.")
         self._charter, self._seed = charter, seed
         self._level = charter.quantum / WEIGHT_SCALE
+        if not self._spec.label_free:
+            validation = with_every_family(validation, training, self._number("families", 0))
         validation = for_validation(self._spec, validation, self._number("decoys", 0))
         self._flows = (
             training,
@@ -83,7 +87,7 @@ class Learner:
         if (last := self._charter.last_round) is not None and view.number > last:
             raise BudgetSpent(f"The privacy budget ended with round {last}.")
         attack = self.attacking(view)
-        change = proposal if attack else self._hidden(view, proposal)
+        change = proposal if attack and not attack.disguised else self._hidden(view, proposal)
         # Rounding up with the fraction's probability leaves no bias to carry into the next round.
         dither = np.random.default_rng(self._number("rounding", view.number)).random(len(change))
         packing = self._charter.packing
@@ -100,9 +104,12 @@ class Learner:
         for index, total in sums.items():
             sites = view.cohorts[index].bit_count()
             mean = None if total is None else (total * (self._level / sites)).astype(np.float32)
-            scores[index] = (
-                FLAGGED if mean is None or _rms(mean) > self._longest(sites) else trial.of_cohort(mean)
-            )
+            longest = self._longest(sites)
+            if mean is None or _rms(mean) > longest:
+                scores[index] = FLAGGED
+            else:
+                share = min(1, LONGEST_TRIED * self._charter.reach / longest) if self._charter.privacy else 1
+                scores[index] = trial.of_cohort(np.float32(share) * mean)
         return encode_scores(attack.report(view, scores) if attack else scores)
 
     def vote(self, view: RoundView, weights: Floats, candidates: Sequence[Floats]) -> bytes:
@@ -125,7 +132,10 @@ class Learner:
         if is_isolated(view.site, [*view.opened_rosters, *view.cohorts]):
             spread *= ISOLATION_NOISE
         # Keyed by the change too: the same noise on two different updates would cancel in their difference.
-        return change + spread * gaussian(self._key("noise", view.number) + change.tobytes(), len(change))
+        fresh = gaussian(self._key("noise", view.number) + change.tobytes(), len(change))
+        # Fresh noise alone would average out of an update that a site sends round after round.
+        lasting = gaussian(self._key("lasting noise", (view.number - 1) // LASTING_ROUNDS), len(change))
+        return change + spread * (fresh + lasting) / math.sqrt(2)
 
     def _most_noise(self) -> float:
         """The largest standard deviation of an honest site's noise on one weight."""

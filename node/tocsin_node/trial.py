@@ -10,7 +10,8 @@ from tocsin_detector.weights import Floats
 from tocsin_ledger.rules.scores import Score, level_of
 
 SCORING_FLOWS = 256  # of each of benign and attack
-SHORT_STEP = 0.35
+SMALLEST_FAMILY = 100  # with fewer flows, a few odd labels would get the say of a whole site
+SHORT_STEP = 0.5
 SOFTENING = 4.0  # nats; a flow's loss grows only logarithmically from about here
 NOISE_COST = 0.01
 MOST_LOSS = 30.0
@@ -19,6 +20,19 @@ POOR_LOSS = 0.25
 USEFUL_SHARE = 0.05  # of a poor loss, which the short step must remove
 
 Values = NDArray[np.floating]
+
+
+def with_every_family(validation: Samples, training: Samples, seed: int) -> Samples:
+    """Adds training flows of each family that the newest flows hardly show, which nobody would guard."""
+    random, rows = np.random.default_rng(seed), [np.zeros(0, np.int64)]
+    held = {
+        (validation.targets[r[0]], validation.families[r[0]]): len(r) for r in validation.strata if len(r)
+    }
+    for each in filter(len, training.strata):
+        have = held.get((training.targets[each[0]], training.families[each[0]]), 0)
+        if (total := have + len(each)) >= SMALLEST_FAMILY and have < total // 8:
+            rows.append(random.permutation(each)[: total // 5 - have])
+    return Samples.concatenate([validation, training[np.concatenate(rows)]])
 
 
 def scoring_flows(validation: Samples, balance: float, seed: int) -> Samples:

@@ -12,7 +12,7 @@ MAX_SITES = 128
 MAX_SEED = 2**32 - 1
 DEFAULT_ROUNDS = 10
 ATTACK_NAMES = (
-    "label-flip, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, collude, "
+    "label-flip, mislabel, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, collude, "
     "or module:Class."
 )
 MODEL_NAMES = "bilstm, mlp, shallow, cnn, cnn-gru, gru, autoencoder, or module:Class."

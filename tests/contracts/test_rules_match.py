@@ -60,7 +60,8 @@ def some(dice, bitmap, chance):
 
 
 def opinions(dice, scorers, count):
-    """Mostly scores round a shared opinion, near enough to every limit to cross it; sometimes any bytes."""
+    """Mostly scores round a shared opinion, near enough to every limit to cross it; sometimes
+    the reverse, or any bytes."""
     centres = [(dice.randint(-20, 20), dice.randint(-45, 45), dice.random() ** 4) for _ in range(count)]
 
     def level(centre):
@@ -73,8 +74,9 @@ def opinions(dice, scorers, count):
     return [
         Report(site, dice.randbytes(count * rules.SCORE_BYTES))
         if dice.random() < 0.2
-        else Report(site, encode_scores(score(*centre) for centre in centres))
+        else Report(site, encode_scores(score(sign * loss, sign * margin, m) for loss, margin, m in centres))
         for site in sites_of(some(dice, scorers, dice.choice([1, 1, 0.6, 0.1])))
+        for sign in dice.choices([1, -1], [5, 1])
     ]
 
 
@@ -138,7 +140,7 @@ def test_rounds_from_any_standings_are_the_same(both, seed):
         standings, cohorts = play(both, dice, number, size, members, standings, cohorts, Counter())
 
 
-@pytest.mark.parametrize(("count", "size", "budget"), [(100, 3, 7_000_000), (100, 1, 13_000_000)])
+@pytest.mark.parametrize(("count", "size", "budget"), [(100, 3, 7_000_000), (100, 1, 14_000_000)])
 def test_a_round_at_its_worst_leaves_room_in_a_transaction(both, count, size, budget):
     """Scores and trust come in the order slowest to sort, and every cohort is broken up."""
     members = (1 << count) - 1

@@ -18,6 +18,7 @@ from tocsin_ledger.rules.steps import STEP_QUARTERS
 from tocsin_node.attacks.base import DAMNATION, PRAISE
 
 GOOD, SAME, BAD = Score(-8, -8, False, -30, -30), Score(0, 0, False, 0, 0), Score(20, 20, False, 60, 60)
+GREAT = Score(-12, -12, False, -35, -35)
 
 
 class Federation:
@@ -105,6 +106,36 @@ def test_the_one_site_with_a_problem_is_heard():
     assert set(Federation(9).play(lambda scorer, _: Score(-2, -2) if scorer else hurt)) == {Verdict.NO_GAIN}
     assert choice([Score(None, level_of(-4))] * 4, *[[Score(2, 2)] * 4] * 8) == 1
     assert choice([Score(None, level_of(4))] * 4, *[[Score(-2, -2)] * 4] * 8) == 0
+
+
+def test_scorers_who_see_the_reverse_of_everyone_are_excluded_though_no_sum_shows_harm():
+    reverse, shifted = Score(12, 12, False, 35, 35), Score(-12, 17, False, -50, 55)
+    federation = Federation(9)
+    for _ in range(3):
+        verdicts = federation.play(lambda scorer, _: {0: reverse, 4: reverse, 8: shifted}.get(scorer, GREAT))
+        assert set(verdicts) == {Verdict.ACCEPTED}
+    assert federation.excluded == 0b10001
+
+
+def test_gains_on_a_few_sites_benign_flows_cannot_buy_the_loss_of_an_attack():
+    hiding, hurt = Score(level_of(-0.6), None), Score(0, level_of(0.3))
+    opinions = [hiding, hiding, hurt, *[SAME] * 6]
+    assert set(Federation(9).play(lambda scorer, _: opinions[scorer])) == {Verdict.NO_GAIN}
+    assert choice(*([opinion] * 4 for opinion in opinions)) == 0
+
+
+def test_a_small_gain_for_most_overrules_one_site_s_loss_only_at_the_shortest_step():
+    hurt, small, great = Score(0, level_of(2)), Score(-6, -6), Score(-12, -12)
+    assert choice([hurt] * 4, *[[SAME, small, small, small]] * 8) == 0
+    assert choice([hurt] * 4, *[[small] * 4] * 8) == 1
+    assert choice([hurt] * 4, *[[SAME, SAME, great, SAME]] * 8) == 3
+
+
+def test_a_narrower_margin_alone_is_no_harm():
+    federation = Federation(9)
+    for _ in range(20):
+        federation.play(lambda *_: Score(3, -2, False, 50, 50))
+    assert min(standing.trust for standing in federation.standings) >= rules.newcomer().trust
 
 
 def test_a_minority_cannot_commit_what_harms_the_rest():

@@ -10,8 +10,9 @@ from tocsin_cli.scenario_options import ScenarioOptions
 from tocsin_ledger import rules
 from tocsin_ledger.privacy import Privacy
 from tocsin_node.attacks import ATTACKS, AttackSetting
-from tocsin_node.learner import BudgetSpent, RoundView
+from tocsin_node.learner import LASTING_ROUNDS, BudgetSpent, RoundView
 from tocsin_node.noise import gaussian
+from tocsin_node.trial import SMALLEST_FAMILY, with_every_family
 
 VIEW = RoundView(1, 0, [0b111, 0b111000], [rules.newcomer()] * 6, [])
 
@@ -32,15 +33,24 @@ def sent(scenario, each, view=VIEW):
 
 
 def test_a_restarted_site_sends_the_same_update_but_a_new_round_has_new_noise(scenario):
-    first = learner(scenario).update(VIEW, scenario.weights)
-    assert (learner(scenario).update(VIEW, scenario.weights) == first).all()
-    assert np.corrcoef(learner(scenario).update(replace(VIEW, number=2), scenario.weights), first)[0, 1] < 0.2
+    true, first = sent(scenario, learner(scenario))
+    assert (sent(scenario, learner(scenario))[1] == first).all()
+    for number, shared in ((2, 0.5), (1 + LASTING_ROUNDS, 0)):
+        other, second = sent(scenario, learner(scenario), replace(VIEW, number=number))
+        assert np.corrcoef(first - true, second - other)[0, 1] == pytest.approx(shared, abs=0.08)
+
+
+def test_an_update_sent_round_after_round_does_not_average_out_of_its_noise(scenario):
+    each = learner(scenario)
+    same = each.propose(VIEW, scenario.weights)
+    total = sum(each.quantise(replace(VIEW, number=n), same) for n in range(1, 1 + LASTING_ROUNDS))
+    assert 0.4 < np.corrcoef(total, same)[0, 1] < 0.6
 
 
 def test_an_update_is_hidden_in_noise_and_more_so_while_its_site_is_isolated(scenario):
-    for rosters, times in (([], 4), ([0b110], 5)):
+    for rosters, times in (([], 2.1), ([0b110], 2.6)):
         true, update = sent(scenario, learner(scenario), replace(VIEW, opened_rosters=rosters))
-        assert np.linalg.norm(update - true) / np.linalg.norm(true) == pytest.approx(times, rel=0.08)
+        assert np.linalg.norm(update - true) / np.linalg.norm(true) == pytest.approx(times, rel=0.1)
 
 
 def test_rounding_has_no_bias(scenario):
@@ -86,7 +96,8 @@ def test_sums_out_of_range_or_too_long_are_flagged(scenario):
 def test_a_site_abstains_on_flows_that_it_lacks(scenario):
     site, models = scenario.sites[0], [scenario.weights] * rules.STEPS
     for kept, expected in ((site.validation.targets == 0, (0, None)), (slice(0), (None, None))):
-        each = replace(site, validation=site.validation[kept]).learner(scenario.charter)
+        each = replace(site, training=site.training[:50], validation=site.validation[kept])
+        each = each.learner(scenario.charter)
         assert {
             (s.benign, s.attack) for s in rules.decode_ballot(each.vote(VIEW, scenario.weights, models))
         } == {expected}
@@ -94,6 +105,22 @@ def test_a_site_abstains_on_flows_that_it_lacks(scenario):
             len(each.score(VIEW, scenario.weights, {0: np.zeros(len(scenario.weights), int)}))
             == 2 * rules.SCORE_BYTES
         )
+
+
+def test_a_family_that_the_newest_flows_lack_is_still_guarded(scenario):
+    site = scenario.sites[0]
+    benign, attacks = site.validation[site.validation.targets == 0], np.flatnonzero(site.training.targets)
+    for copies, guarded in ((SMALLEST_FAMILY - 1, 0), (500, 100)):
+        flows = with_every_family(benign, site.training[attacks[:1].repeat(copies)], seed=0)
+        assert (len(flows), np.count_nonzero(flows.targets)) == (len(benign) + guarded, guarded)
+
+
+def test_a_mislabelling_site_s_sum_is_no_longer_than_an_honest_one(scenario):
+    setting = AttackSetting(kind="mislabel")
+    total = sum(learner(scenario, site, setting).update(VIEW, scenario.weights) for site in range(3))
+    score = rules.decode_report(learner(scenario).score(VIEW, scenario.weights, {0: total}))[0]
+    assert not score.flagged and score.total > 0
+    assert np.std(total) * scenario.charter.quantum / 2**16 > 2 * scenario.charter.reach
 
 
 @pytest.mark.parametrize("kind", ATTACKS)

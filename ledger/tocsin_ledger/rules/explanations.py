@@ -25,7 +25,7 @@ def explain_choice(standings: Sequence[Standing], ballots: Sequence[Report]) -> 
             "the best gain"
             if index + 1 == chosen
             else "not the best gain"
-            if gate.improves(tally)
+            if gate.improves(tally, index + 1)
             else "no gain"
         )
         sentences.append(f"At {STEP_QUARTERS[index] / 4:g} times the mean update, {_change(tally)}: {fate}.")
@@ -40,14 +40,9 @@ def _verdict(tally: Tally) -> str:
         return f"At a short step {_change(tally)}, {margin}: {fate}."
     if tally.flagged:
         return "Scorers holding over half of the trust found its sum out of range or too long."
-    if tally.median >= gate.HARM_LOSS:
-        return (
-            f"At a short step the median scorer's loss rose by {_nats(tally.median)}; "
-            f"harm starts at {_nats(gate.HARM_LOSS)}."
-        )
     return (
-        f"The median scorer's margin fell by {_nats(tally.margin)} per step; "
-        f"harm starts at {_nats(gate.HARM_MARGIN)}."
+        f"At a short step the median scorer's loss rose by {_nats(tally.median)}; "
+        f"harm starts at {_nats(gate.HARM_LOSS)}."
     )
 
 

@@ -1,7 +1,7 @@
 """The gate: which cohorts' sums count, and which candidate, if any, becomes the model.
 
 Harm is read from medians, so that blame needs a majority. Gain is read from the mean, so that one site's
-problem counts, or else from the median, so that a minority cannot block what plainly helps the rest.
+problem counts, or else from the median, so that a minority cannot block short steps that help the rest.
 """
 
 from collections.abc import Sequence
@@ -10,34 +10,37 @@ from tocsin_ledger.rules.panel import Panel, Tally
 from tocsin_ledger.rules.scores import STEPS
 from tocsin_ledger.rules.types import Report, Standing, Verdict, sites_of
 
-HARM_LOSS = 540  # loss added at the short step
-HARM_MARGIN = 1_500  # margin lost per step
+HARM_LOSS = 216  # loss added at the short step
 PLAIN_GAIN = 36
+GREAT_GAIN = 180  # what a long step must give the majority to overrule the mean
 MARGIN_GAIN = 200
-LESSON_COST = 54
+LESSON_COST = 108
+MAJORITY_COST = 540  # no candidate is committed that adds this to the median loss
 BALLOT_LEEWAY = 3  # candidates take longer steps, so honest scorers differ more on them
 CONTESTED = 180  # a mean loss this much higher, with no majority for harm
 MOST_GAIN = 72  # beyond this, a cohort's gain adds no more to its weight
-HARMFUL = 100  # `harm`, in percent of the limits
+HARMFUL = 100  # `harm`, in percent of the limit
 
 
 def harm(tally: Tally) -> int:
-    """How harmful a cohort is: HARMFUL at either limit. A flag counts as ten times that."""
-    if tally.flagged:
-        return 10 * HARMFUL
-    return max(max(tally.median, 0) * HARMFUL // HARM_LOSS, max(tally.margin, 0) * HARMFUL // HARM_MARGIN)
+    """How harmful a cohort is: HARMFUL at the limit. A flag counts as ten times that."""
+    return 10 * HARMFUL if tally.flagged else max(tally.median, 0) * HARMFUL // HARM_LOSS
 
 
 def gains(tally: Tally) -> bool:
     """Learning an attack, or widening the margin, may shift the threshold a little: other cohorts shift it back."""
     teaches = tally.attack_mean < 0 and tally.mean <= LESSON_COST
-    widens = tally.margin < -MARGIN_GAIN and tally.mean <= CONTESTED
-    return tally.mean < 0 or tally.median < -PLAIN_GAIN or teaches or widens
+    helps_most = tally.median < -PLAIN_GAIN or tally.margin < -MARGIN_GAIN
+    return tally.mean < 0 or teaches or (helps_most and tally.mean <= CONTESTED)
 
 
-def improves(tally: Tally) -> bool:
-    """A candidate must lower the loss itself, and never at the majority's cost."""
-    return (tally.mean < 0 or tally.median < -PLAIN_GAIN) and tally.median < HARM_LOSS
+def improves(tally: Tally, step: int) -> bool:
+    """A candidate must lower the loss itself, and never at the majority's cost.
+
+    One long step for a small gain elsewhere can wipe out an attack that a single site validates.
+    """
+    overrules = tally.median < -(PLAIN_GAIN if step == 1 else GREAT_GAIN)
+    return (tally.mean < 0 or overrules) and tally.median < MAJORITY_COST
 
 
 def verdict_of(tally: Tally) -> Verdict:
@@ -75,4 +78,4 @@ def tally_candidates(standings: Sequence[Standing], ballots: Sequence[Report]) -
 def choose(standings: Sequence[Standing], ballots: Sequence[Report]) -> int:
     """The candidate that improves validation most, from 1, or 0 to keep the model."""
     tallies = enumerate(tally_candidates(standings, ballots), 1)
-    return min(((tally.mean, step) for step, tally in tallies if improves(tally)), default=(0, 0))[1]
+    return min(((tally.mean, step) for step, tally in tallies if improves(tally, step)), default=(0, 0))[1]

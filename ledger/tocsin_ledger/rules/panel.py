@@ -1,7 +1,8 @@
 """Turns the scorers' bytes into figures that a minority of liars cannot set.
 
 Sites differ, so a median ignores the one site that has a problem, while a mean obeys a liar. The panel gives
-both, after silencing whoever is far from everyone else. All figures are in units of scores.UNITS_PER_NAT.
+both, after silencing whoever is far from everyone else, or always on the other side. All figures are in units
+of scores.UNITS_PER_NAT.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,13 @@ DISSENT_TIMES = 6  # a scorer dissents at this many times the usual distance fro
 DISSENT_BENIGN = 720  # plus this much on benign flows
 DISSENT_ATTACK = 5_400  # or this much on attacks, where honest sites differ more
 GAIN_DISCOUNT = 3  # a site with much to learn gains far more than the rest, and must still be heard
+# Where sites label the same traffic differently, the attack label should win: a false alarm is seen, and a
+# miss is not. So one scorer's change in benign loss counts only this far beyond zero and the median.
+BENIGN_GAIN_CAP = 72
+BENIGN_LOSS_CAP = 270
+CONTRARY_ITEMS = 8  # enough to show a habit; more would only cost gas
+CONTRARY_LOSS = 200  # the change that counts as a plain opinion
+CONTRARY_MARGIN = 1_500
 
 Column = Sequence[int | None]
 
@@ -44,6 +52,10 @@ class Panel:
         seats = self._outliers(benign, leeway * DISSENT_BENIGN) | self._outliers(
             attack, leeway * DISSENT_ATTACK
         )
+        first = [[scores[item] for scores in self._scores] for item in items[:CONTRARY_ITEMS]]
+        losses = [[(s.benign, s.attack) for s in scores] for scores in first]
+        margins = [[(s.benign_margin, s.attack_margin) for s in scores] for scores in first]
+        seats |= self._contrary(losses, CONTRARY_LOSS) & self._contrary(margins, CONTRARY_MARGIN)
         self.dissenters = bitmap_of(reports[seat].site for seat in seats)
         self._voices = [0 if seat in seats else voice for seat, voice in enumerate(self._voices)]
 
@@ -54,10 +66,13 @@ class Panel:
             [_units(s.benign_margin) for s in scores],
             [_units(s.attack_margin) for s in scores],
         )
+        usual = self._median(benign)
+        least, most = min(usual, 0) - BENIGN_GAIN_CAP, max(usual, 0) + BENIGN_LOSS_CAP
+        capped = [None if value is None else max(least, min(value, most)) for value in benign]
         return Tally(
-            mean=BENIGN_WEIGHT * self._mean(benign) + self._mean(attack),
+            mean=BENIGN_WEIGHT * self._mean(capped) + self._mean(attack),
             attack_mean=self._mean(attack),
-            median=self._median(benign) + self._median(attack),
+            median=usual + self._median(attack),
             margin=self._median(benign_margin) + self._median(attack_margin),
             flagged=self._majority([s.flagged for s in scores]),
             stuck=self._majority([s.stuck for s in scores]),
@@ -75,6 +90,20 @@ class Panel:
             distances.append(sum(gaps) // len(gaps) if gaps else None)
         limit = DISSENT_TIMES * self._median(distances) + allowance
         return {seat for seat, distance in enumerate(distances) if distance is not None and distance > limit}
+
+    def _contrary(self, items: Sequence[Sequence[tuple[int | None, int | None]]], plain: int) -> set[int]:
+        """The seats that see harm where the median sees gain, and the reverse, as flipped labels would.
+
+        Both kinds are added, since a mere shift of the threshold helps one and hurts the other.
+        """
+        agreement = [0] * len(self._voices)
+        for levels in items:
+            benign, attack = [_units(b) for b, _ in levels], [_units(a) for _, a in levels]
+            usual = max(-plain, min(self._median(benign) + self._median(attack), plain))
+            for seat, (b, a) in enumerate(zip(benign, attack, strict=True)):
+                if b is not None and a is not None:
+                    agreement[seat] += usual * max(-2 * plain, min(b + a, 2 * plain))
+        return {seat for seat, total in enumerate(agreement) if 5 * total < -2 * plain * plain * len(items)}
 
     def _given(self, column: Column) -> list[tuple[int, int]]:
         return [(v, voice) for v, voice in zip(column, self._voices, strict=True) if v is not None and voice]

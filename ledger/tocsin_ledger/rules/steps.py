@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tocsin_ledger.charter import Charter
 
 WEIGHT_SCALE = 1 << 16
-STEP_QUARTERS = (1, 3, 6, 12)  # each candidate's step along the mean update
+STEP_QUARTERS = (1, 3, 5, 8)  # each candidate's step along the mean update
 _MAX_UNITS = 128 * WEIGHT_SCALE - 1  # float32 holds every multiple of 2**-16 up to here
 
 

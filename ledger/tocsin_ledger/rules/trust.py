@@ -29,11 +29,12 @@ FORGIVE_EVERY = 64  # rounds, one absence
 # How many times likelier each finding is with a poisoner in the cohort than without, or the reverse.
 GRAVE_ODDS = 40
 HARM_ODDS = 8
-CONTESTED_ODDS = 3
+SUSPECT_ODDS = 3
 CLEAR_ODDS = 10
 DISSENT_ODDS = 3
 GRAVE = 2 * HARMFUL
-CLEAR = HARMFUL // 10
+SUSPECT = 54  # a loss this much higher, in the median and in the mean
+CLEAR = 18
 
 SETTLING_ROUNDS = 10
 
@@ -63,12 +64,12 @@ def settle(
             elif tally:
                 partners = [standings[other].trust for other in sites if other != site]
                 trust = _revised(trust, partners, *_likelihoods(round, tally))
-            if panel.dissenters >> site & 1:
-                trust = _revised(trust, [], 1, DISSENT_ODDS)
+            if dissented := bool(panel.dissenters >> site & 1):
+                trust = _revised(min(trust, standings[site].trust), [], 1, DISSENT_ODDS)
             marks = standings[site].marks | REGROUP * regroup
             standing = replace(standings[site], trust=max(MIN_TRUST, min(MAX_TRUST, trust)), marks=marks)
             after[site] = _attended(standing, round, missed=bool(outcome.missed >> site & 1))
-            if trust < EXCLUDE_BELOW and (invalid or harmful):
+            if trust < EXCLUDE_BELOW and (invalid or harmful or dissented):
                 after[site] = _excluded(after[site], round)
         if not regroup:
             kept.append(cohort)
@@ -81,7 +82,12 @@ def _doubtful(round: int, tally: Tally) -> bool:
     With a poisoner in every cohort, the model settles early where poison and honest work cancel, and no sum
     shows harm. And a poisoner that hurts only a minority would hold its partners' work back for good.
     """
-    return (tally.stuck and round <= SETTLING_ROUNDS) or tally.mean > CONTESTED
+    return (tally.stuck and round <= SETTLING_ROUNDS) or tally.mean > CONTESTED or _suspect(tally)
+
+
+def _suspect(tally: Tally) -> bool:
+    """Most scorers lose a little, and the rest do not gain enough to make up for it."""
+    return tally.median >= SUSPECT and tally.mean > SUSPECT
 
 
 def _likelihoods(round: int, tally: Tally) -> tuple[int, int]:
@@ -89,9 +95,10 @@ def _likelihoods(round: int, tally: Tally) -> tuple[int, int]:
     level = harm(tally)
     if level >= HARMFUL:
         return 1, GRAVE_ODDS if level >= GRAVE else HARM_ODDS
-    if tally.mean > CONTESTED and tally.median > 0:
-        return 1, CONTESTED_ODDS
-    return (1, 1) if level > CLEAR or _doubtful(round, tally) else (CLEAR_ODDS, 1)
+    if _suspect(tally):
+        return 1, SUSPECT_ODDS
+    clear = tally.median <= CLEAR and tally.mean <= SUSPECT and not _doubtful(round, tally)
+    return (CLEAR_ODDS, 1) if clear else (1, 1)
 
 
 def _revised(trust: int, partners: Sequence[int], clean: int, poisoned: int) -> int:

@@ -9,6 +9,7 @@ __all__ = ["ATTACKS", "Attack", "AttackSetting", "Learn", "build_attack"]
 
 ATTACKS: dict[str, type[Attack]] = {
     "label-flip": poisoning.LabelFlip,
+    "mislabel": poisoning.Mislabel,
     "hide-class": poisoning.HideClass,
     "sign-flip": tampering.SignFlip,
     "scale": tampering.Scale,

@@ -39,6 +39,8 @@ class Attack:
     """Honest in every respect until a subclass overrides one."""
 
     always_lies = False
+    disguised = False
+    """Whether it shortens its update and adds noise, so that only the direction differs from an honest one."""
 
     def __init__(self, setting: AttackSetting, spec: ModelSpec) -> None:
         self.setting, self.spec = setting, spec

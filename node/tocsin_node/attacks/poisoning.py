@@ -25,6 +25,12 @@ class LabelFlip(Poisoning):
         return replace(samples, targets=(samples.targets == 0).astype(np.int64))
 
 
+class Mislabel(LabelFlip):
+    """An unchanged node on flipped labels."""
+
+    disguised = True
+
+
 class HideClass(Poisoning):
     """One attack family becomes benign."""
 
