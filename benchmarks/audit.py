@@ -24,7 +24,7 @@ from tocsin_cli.children import TOCSIN, Children
 from tocsin_cli.demo.stage import Stage, found, start_member
 from tocsin_cli.devnet.launch import run_devnet
 from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import DEFAULT_ROUNDS, ScenarioOptions
+from tocsin_cli.scenario_options import ScenarioOptions
 from tocsin_ledger.bundle import Bundle, export_bundle
 from tocsin_ledger.bundle.citations import cited_by
 from tocsin_ledger.history import History
@@ -74,7 +74,7 @@ def bytes_by_kind(path: Path) -> Counter[str]:
 
 
 def main() -> None:
-    rounds = int(sys.argv[1]) if len(sys.argv) > 1 else DEFAULT_ROUNDS
+    rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 10
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         members = play(folder, rounds)

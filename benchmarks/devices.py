@@ -25,7 +25,7 @@ import numpy as np
 
 from tocsin_cli.bench.federation import Federation
 from tocsin_cli.scenario import Scenario, build_scenario
-from tocsin_cli.scenario_options import DEFAULT_ROUNDS, ScenarioOptions
+from tocsin_cli.scenario_options import ScenarioOptions
 from tocsin_cli.site_data import SiteData
 from tocsin_detector.evaluation import Evaluation, evaluate
 from tocsin_detector.samples import Samples
@@ -217,7 +217,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(5)))
-    parser.add_argument("--rounds", type=int, default=DEFAULT_ROUNDS)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--only", choices=("cost", "poison"))
     arguments = parser.parse_args()
     if arguments.only != "poison":

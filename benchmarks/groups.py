@@ -16,7 +16,7 @@ import numpy as np
 from tocsin_cli.bench.groups import GroupResult, compare, split_into_groups
 from tocsin_cli.group_options import Method
 from tocsin_cli.scenario import Scenario, charter_for
-from tocsin_cli.scenario_options import DEFAULT_ROUNDS, ScenarioOptions
+from tocsin_cli.scenario_options import ScenarioOptions
 from tocsin_cli.site_data import SiteData
 from tocsin_detector.features import spec_for
 from tocsin_detector.flows import read_flows
@@ -81,7 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--rounds", type=int, default=DEFAULT_ROUNDS)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--validation", action="store_true", help="score validation flows, and no test flow")
     arguments = parser.parse_args()
     print(

@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 MAX_SITES = 128
 MAX_SEED = 2**32 - 1
-DEFAULT_ROUNDS = 10
+DEFAULT_ROUNDS = 12
 ATTACK_NAMES = (
     "label-flip, mislabel, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, collude, "
     "or module:Class."
