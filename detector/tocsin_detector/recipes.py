@@ -16,6 +16,8 @@ _TRAINING = {
 }
 _TRAINING_FOR_SCHEMA = {
     ("bilstm", "flow"): TrainingSettings(learning_rate=0.045, epsilon=0.004, balance=0.8, anchor=1),
+    # With longer or looser updates, the gate takes honest sites for harmful.
+    ("cnn-gru", "flow"): _FINE.model_copy(update={"learning_rate": 0.007, "anchor": 1.0}),
     ("bilstm", "nsl-kdd"): _MANY_ATTACKS,
     ("cnn", "nsl-kdd"): _MANY_ATTACKS,
     ("shallow", "nsl-kdd"): _DENSE.model_copy(update={"balance": 0.75}),
