@@ -3,8 +3,10 @@ pragma solidity 0.8.30;
 
 import {Members} from "./Members.sol";
 import {Rules} from "./Rules.sol";
-import {Outcome, Report, Standing} from "./rules/Types.sol";
+import {Gate} from "./rules/Gate.sol";
+import {Panels} from "./rules/Panels.sol";
 import {Sites} from "./rules/Sites.sol";
+import {ACCEPTED, Finding, Outcome, Report, Standing} from "./rules/Types.sol";
 
 /// @title A federation's rounds: submit, open, score, commit.
 /// @notice This contract cannot run a network or decrypt. It counts what a majority of scorers agree on,
@@ -54,44 +56,54 @@ contract Rounds {
 
     uint16 private constant VERSION = 1;
     uint256 private constant MAX_CID_BYTES = 100;
-    uint8 private constant ACCEPTED = 1;
+    /// @dev Where a set of members yet to act starts. Filling an empty set would cost four times as much.
+    uint256 private constant EVERYONE = type(uint256).max;
 
     Members private _members;
     Rules private _rules;
     Terms private _terms;
+    /// @dev A copy from `Members`, which never changes a number and costs more to ask.
+    mapping(address account => uint256 numberPlusOne) private _numbers;
 
+    // One slot, which every call reads. `Members` admits at most 128 at a time, so cohorts are no more.
     uint32 private _round;
     Phase private _phase;
+    /// @dev The fewest that are more than half of those due.
+    uint8 private _quorum;
+    uint8 private _cohortCount;
+    uint128 private _wholeCohorts;
+    bool private _judged;
     /// @dev When the phase expires or, while idle, when the next round may start.
     uint64 private _deadline;
+
     uint64 private _startedAt;
     uint32 private _modelRound;
     mapping(uint32 round => bytes32 model) private _models;
-    uint256 private _checkpointed;
+    uint256 private _yetToCheckpoint = EVERYONE;
 
     Standing[] private _standings;
     uint256[] private _cohorts;
     uint256 private _keyholders;
     uint256 private _scorers;
     uint256 private _due;
-    uint256 private _acted;
+    uint256 private _awaited;
 
     uint256 private _missed;
-    uint256 private _wholeCohorts;
-    uint256 private _shared;
-    uint256 private _hinted;
+    uint256 private _yetToShare;
+    uint256 private _yetToHint;
     mapping(uint256 keyholder => Marks) private _marks;
     mapping(uint256 site => bytes) private _reports;
     mapping(uint256 site => bytes) private _ballots;
 
     /// @dev A claim names its round and phase, so no support carries over.
     mapping(bytes32 claim => uint256 sites) private _support;
-    uint256 private _agreedReports;
-    uint256 private _agreedBallots;
+    /// @dev The claims that last reached a quorum, perhaps in an earlier round.
     bytes32 private _sums;
     uint256 private _opened;
-    uint8[] private _verdicts;
     bytes32[] private _candidates;
+    /// @dev Of this round only if `_judged`.
+    Finding[] private _findings;
+    uint256 private _dissenters;
 
     event Deployed(uint16 version, address members, address rules, Terms terms, string charter, Origin origin);
     event RoundStarted(uint32 indexed round, uint32 keyEpoch, uint256 sites, uint256[] cohorts, uint256 scorers);
@@ -140,14 +152,14 @@ contract Rounds {
     function share(uint32 round, bytes32 hash, string calldata cid, uint256 invalid, uint256 unfetched) external {
         _checkCid(cid);
         _expect(round, Phase.Open, Phase.Score);
-        uint8 site = _members.numberOf(msg.sender);
+        uint8 site = _caller();
         if (!_keyholders.has(site)) revert NotDue(site);
 
-        _shared = _addOnce(_shared, site);
+        _yetToShare = _strike(_yetToShare, site);
         _marks[site] = Marks(invalid, unfetched);
         emit SharesPosted(round, site, hash, cid, invalid, unfetched);
         if (_phase == Phase.Open) {
-            _acted = _shared;
+            _awaited &= _yetToShare;
             _closeIfAllActed();
         }
     }
@@ -157,19 +169,19 @@ contract Rounds {
         _checkCid(cid);
         _expect(round, Phase.Open, Phase.Commit);
         uint8 member = _members.presentNumberOf(msg.sender);
-        _hinted = _addOnce(_hinted, member);
+        _yetToHint = _strike(_yetToHint, member);
         emit OpeningPosted(round, member, hash, cid);
     }
 
     /// @notice Records a scorer's report on the cohorts in `opened`, whose sums hash to `sums`.
     function score(uint32 round, bytes32 sums, uint256 opened, bytes calldata scores) external {
         uint8 site = _act(round, Phase.Score);
-        if (opened & ~_wholeCohorts != 0) revert NotWhole(opened & ~_wholeCohorts);
-        if (scores.length != _cohorts.length * _rules.SCORE_BYTES()) revert BadLength(scores.length);
+        uint256 broken = opened & ~uint256(_wholeCohorts);
+        if (broken != 0) revert NotWhole(broken);
+        if (scores.length != _cohortCount * Panels.SCORE_BYTES) revert BadLength(scores.length);
 
         _reports[site] = scores;
-        uint256 supporters = _back(site, abi.encode(sums, opened));
-        if (supporters.isMajorityOf(_due)) (_agreedReports, _sums, _opened) = (supporters, sums, opened);
+        if (_back(site, abi.encode(sums, opened)) == _quorum) (_sums, _opened) = (sums, opened);
         emit ScoresReported(round, site, sums, opened, scores);
         _closeIfAllActed();
     }
@@ -177,15 +189,11 @@ contract Rounds {
     /// @notice Records a scorer's ballot on the candidate models, which it names by hash.
     function vote(uint32 round, bytes32[] calldata candidates, bytes calldata scores) external {
         uint8 site = _act(round, Phase.Commit);
-        if (candidates.length != _rules.STEPS()) revert BadLength(candidates.length);
-        if (scores.length != _rules.BALLOT_BYTES()) revert BadLength(scores.length);
+        if (candidates.length != Gate.STEPS) revert BadLength(candidates.length);
+        if (scores.length != Gate.BALLOT_BYTES) revert BadLength(scores.length);
 
         _ballots[site] = scores;
-        uint256 supporters = _back(site, abi.encode(candidates));
-        if (supporters.isMajorityOf(_due)) {
-            if (_agreedBallots == 0) _candidates = candidates;
-            _agreedBallots = supporters;
-        }
+        if (_back(site, abi.encode(candidates)) == _quorum) _candidates = candidates;
         emit BallotCast(round, site, candidates, scores);
         _closeIfAllActed();
     }
@@ -195,7 +203,7 @@ contract Rounds {
         _checkCid(cid);
         if (round != _modelRound) revert NotLatestModel(round);
         uint8 member = _members.presentNumberOf(msg.sender);
-        _checkpointed = _addOnce(_checkpointed, member);
+        _yetToCheckpoint = _strike(_yetToCheckpoint, member);
         emit CheckpointPosted(round, member, cid);
     }
 
@@ -213,7 +221,7 @@ contract Rounds {
     }
 
     function moment() external view returns (uint32 round, Phase phase, uint64 deadline, uint256 awaited) {
-        return (_round, _phase, _deadline, _phase == Phase.Idle ? 0 : _due & ~_acted);
+        return (_round, _phase, _deadline, _phase == Phase.Idle ? 0 : _awaited);
     }
 
     function latestModel() external view returns (uint32 round, bytes32 model) {
@@ -246,7 +254,8 @@ contract Rounds {
         ++_round;
         _startedAt = uint64(block.timestamp);
         (_cohorts, _keyholders, _scorers) = (cohorts, keyholders, scorers);
-        (_shared, _hinted, _agreedReports, _agreedBallots) = (0, 0, 0, 0);
+        (_cohortCount, _judged) = (uint8(cohorts.length), false);
+        (_yetToShare, _yetToHint) = (EVERYONE, EVERYONE);
         emit RoundStarted(_round, keyEpoch, sites, cohorts, scorers);
         _setStandings(dealt);
 
@@ -257,74 +266,84 @@ contract Rounds {
     }
 
     function _open(Phase phase, uint256 due) private {
-        (_phase, _due, _acted) = (phase, due, 0);
+        (_due, _awaited) = (due, due);
+        (_phase, _quorum) = (phase, uint8(due.count() / 2 + 1));
         _deadline = uint64(block.timestamp) + _terms.phaseSeconds;
         emit PhaseOpened(_round, phase, _deadline);
     }
 
     function _closeIfAllActed() private {
-        if (_acted == _due) _close();
+        if (_awaited == 0) _close();
     }
 
+    /// @dev `_settle` has one caller, since the compiler would copy it whole for each constant ending.
     function _close() private {
-        if (!_acted.isMajorityOf(_due)) {
+        Ending ending;
+        if ((_due & ~_awaited).count() < _quorum) {
+            ending = Ending.NoQuorum;
             // When most sites send nothing, the fault is hardly theirs: nobody has missed this round.
-            if (_phase == Phase.Submit) _end(Ending.NoQuorum, 0, 0);
-            else _settle(Ending.NoQuorum, 0);
-        } else if (_phase == Phase.Submit) _closeSubmit();
-        else if (_phase == Phase.Open) _open(Phase.Score, _scorers);
-        else if (_phase == Phase.Score) _closeScore();
-        else _closeCommit();
+            if (_phase == Phase.Submit) return _end(ending, 0, 0);
+        } else if (_phase == Phase.Submit) {
+            if (_closeSubmit()) return _open(Phase.Open, _keyholders);
+            ending = Ending.NoWholeCohort;
+        } else if (_phase == Phase.Open) {
+            return _open(Phase.Score, _scorers);
+        } else if (_phase == Phase.Score) {
+            if (_closeScore()) return _open(Phase.Commit, _scorers);
+            ending = _judged ? Ending.NothingAccepted : Ending.NoAgreement;
+        } else {
+            ending = _closeCommit();
+        }
+        _settle(ending);
     }
 
-    function _closeSubmit() private {
-        uint256 missed = _due & ~_acted;
+    function _closeSubmit() private returns (bool anyWhole) {
+        uint256 missed = _awaited;
         uint256 whole;
         for (uint256 i; i < _cohorts.length; ++i) {
             if (_cohorts[i] & missed == 0) whole |= 1 << i;
         }
-        (_missed, _wholeCohorts) = (missed, whole);
-        if (whole == 0) _settle(Ending.NoWholeCohort, 0);
-        else _open(Phase.Open, _keyholders);
+        (_missed, _wholeCohorts) = (missed, uint128(whole));
+        return whole != 0;
     }
 
-    function _closeScore() private {
-        if (_agreedReports == 0) return _settle(Ending.NoAgreement, 0);
-        (uint8[] memory verdicts, uint16[] memory weights) = _rules.judge(
+    function _closeScore() private returns (bool anyAccepted) {
+        uint256 agreed = _takeSupport(abi.encode(_sums, _opened));
+        if (agreed.count() < _quorum) return false;
+        uint8[] memory verdicts;
+        uint16[] memory weights;
+        (verdicts, weights, _findings, _dissenters) = _rules.judge(
+            _round,
             _standings,
             _cohorts,
             _opened,
-            _gather(_reports, _agreedReports)
+            _gather(_reports, agreed)
         );
-        _verdicts = verdicts;
+        _judged = true;
         emit CohortsJudged(_round, _sums, _opened, verdicts, weights);
         for (uint256 i; i < verdicts.length; ++i) {
-            if (verdicts[i] == ACCEPTED) return _open(Phase.Commit, _scorers);
+            if (verdicts[i] == ACCEPTED) return true;
         }
-        _settle(Ending.NothingAccepted, 0);
     }
 
-    function _closeCommit() private {
-        if (_agreedBallots == 0) return _settle(Ending.NoAgreement, 0);
-        uint8 step = _rules.choose(_standings, _gather(_ballots, _agreedBallots));
-        if (step == 0) return _settle(Ending.NoGain, 0);
+    function _closeCommit() private returns (Ending) {
+        uint256 agreed = _takeSupport(abi.encode(_candidates));
+        if (agreed.count() < _quorum) return Ending.NoAgreement;
+        uint8 step = _rules.choose(_standings, _gather(_ballots, agreed));
+        if (step == 0) return Ending.NoGain;
 
-        (_modelRound, _checkpointed) = (_round, 0);
-        _models[_round] = _candidates[step - 1];
-        emit ModelCommitted(_round, step, _candidates[step - 1]);
-        _settle(Ending.Committed, step);
+        bytes32 model = _candidates[step - 1];
+        (_modelRound, _models[_round], _yetToCheckpoint) = (_round, model, EVERYONE);
+        emit ModelCommitted(_round, step, model);
+        return Ending.Committed;
     }
 
-    function _settle(Ending ending, uint8 step) private {
+    function _settle(Ending ending) private {
         Outcome memory outcome;
         outcome.cohorts = _cohorts;
         (outcome.missed, outcome.invalid) = _blame(outcome.cohorts);
-        // A majority on one claim is also a quorum, so agreed reports have always been judged.
-        if (_agreedReports == 0) outcome.verdicts = new uint8[](outcome.cohorts.length);
-        else outcome.verdicts = _verdicts;
-        outcome.reports = _gather(_reports, _agreedReports);
-        outcome.ballots = _gather(_ballots, _agreedBallots);
-        outcome.step = step;
+        if (_judged) (outcome.findings, outcome.dissenters) = (_findings, _dissenters);
+        else outcome.findings = new Finding[](outcome.cohorts.length);
 
         Standing[] memory settled;
         (settled, _cohorts) = _rules.settle(_round, _terms.cohortSize, _standings, outcome);
@@ -342,8 +361,9 @@ contract Rounds {
     function _setStandings(Standing[] memory next) private {
         uint16[] memory trust = new uint16[](next.length);
         uint256 excluded;
+        uint256 known = _standings.length;
         for (uint256 i; i < next.length; ++i) {
-            if (i < _standings.length) _standings[i] = next[i];
+            if (i < known) _standings[i] = next[i];
             else _standings.push(next[i]);
             trust[i] = next[i].trust;
             if (next[i].excluded) excluded |= Sites.only(i);
@@ -353,13 +373,31 @@ contract Rounds {
 
     function _act(uint32 round, Phase phase) private returns (uint8 site) {
         _expect(round, phase, phase);
-        site = _members.numberOf(msg.sender);
-        if (!_due.has(site)) revert NotDue(site);
-        _acted = _addOnce(_acted, site);
+        site = _caller();
+        if (!_awaited.has(site) && !_due.has(site)) revert NotDue(site);
+        _awaited = _strike(_awaited, site);
     }
 
-    function _back(uint8 site, bytes memory claim) private returns (uint256 supporters) {
-        return _support[keccak256(abi.encode(_round, _phase, claim))] |= Sites.only(site);
+    function _caller() private returns (uint8) {
+        uint256 stored = _numbers[msg.sender];
+        if (stored == 0) _numbers[msg.sender] = stored = uint256(_members.numberOf(msg.sender)) + 1;
+        return uint8(stored - 1);
+    }
+
+    /// @return How many sites back the claim, with this one.
+    function _back(uint8 site, bytes memory claim) private returns (uint256) {
+        return (_support[_key(claim)] |= Sites.only(site)).count();
+    }
+
+    /// @dev Nothing reads it again, and clearing it earns a refund.
+    function _takeSupport(bytes memory claim) private returns (uint256 sites) {
+        bytes32 key = _key(claim);
+        sites = _support[key];
+        delete _support[key];
+    }
+
+    function _key(bytes memory claim) private view returns (bytes32) {
+        return keccak256(abi.encode(_round, _phase, keccak256(claim)));
     }
 
     /// @dev Only a keyholder majority blames a sender. An update that it could not fetch may be the
@@ -369,7 +407,7 @@ contract Rounds {
         uint256 majority = _keyholders.count() / 2;
         uint256[] memory invalidAtLeast = new uint256[](majority + 1);
         uint256[] memory markedAtLeast = new uint256[](majority + 1);
-        uint256 shared = _shared;
+        uint256 shared = ~_yetToShare;
         for (uint256 site; shared >> site != 0; ++site) {
             if (!shared.has(site)) continue;
             Marks memory marks = _marks[site];
@@ -409,9 +447,9 @@ contract Rounds {
         atLeast[0] |= marked;
     }
 
-    function _addOnce(uint256 set, uint8 member) private pure returns (uint256) {
-        if (set.has(member)) revert AlreadyActed(member);
-        return set | Sites.only(member);
+    function _strike(uint256 yetToAct, uint8 member) private pure returns (uint256) {
+        if (!yetToAct.has(member)) revert AlreadyActed(member);
+        return yetToAct ^ Sites.only(member);
     }
 
     function _checkCid(string calldata cid) private pure {

@@ -11,6 +11,7 @@ import {ACCEPTED, HARMFUL, NO_GAIN, Report, Standing} from "./Types.sol";
 /// that help the rest.
 library Gate {
     uint256 internal constant STEPS = 4;
+    uint256 internal constant BALLOT_BYTES = STEPS * Panels.SCORE_BYTES;
     int256 internal constant HARM_LIMIT = 100;
     int256 internal constant CONTESTED = 180;
     uint256 private constant BALLOT_LEEWAY = 3;
@@ -22,21 +23,14 @@ library Gate {
     int256 private constant MOST_GAIN = 72;
     int256 private constant MARGIN_GAIN = 200;
 
-    function judge(Standing[] memory standings, uint256[] calldata cohorts, uint256 opened, Report[] calldata reports)
+    function judge(Tally memory tally, uint256 cohort, Standing[] memory standings)
         internal
         pure
-        returns (uint8[] memory verdicts, uint16[] memory weights)
+        returns (uint8 verdict, uint16 weight)
     {
-        verdicts = new uint8[](cohorts.length);
-        weights = new uint16[](cohorts.length);
-        uint256[] memory items = Sites.list(opened & ~(type(uint256).max << cohorts.length));
-        Panel memory panel = Panels.convene(standings, reports, items, 1);
-        for (uint256 i = 0; i < items.length; ++i) {
-            uint256 item = items[i];
-            Tally memory tally = Panels.tally(panel, item);
-            verdicts[item] = harm(tally) >= HARM_LIMIT ? HARMFUL : (_gains(tally) ? ACCEPTED : NO_GAIN);
-            if (verdicts[item] == ACCEPTED) weights[item] = _weight(tally, Sites.leastTrust(cohorts[item], standings));
-        }
+        if (harm(tally) >= HARM_LIMIT) return (HARMFUL, 0);
+        if (!_gains(tally)) return (NO_GAIN, 0);
+        return (ACCEPTED, _weight(tally, Sites.leastTrust(cohort, standings)));
     }
 
     function choose(Standing[] memory standings, Report[] calldata ballots) internal pure returns (uint8 step) {

@@ -2,20 +2,12 @@
 pragma solidity 0.8.30;
 
 import {Gate} from "./Gate.sol";
-import {Panel, Panels, Tally} from "./Panels.sol";
+import {Tally} from "./Panels.sol";
 import {Sites} from "./Sites.sol";
-import {ABSENCES, MISSED, Outcome, REGROUP, SKIPPED, Standing, TRUST_SCALE} from "./Types.sol";
+import {ABSENCES, Finding, MISSED, Outcome, REGROUP, Standing, TRUST_SCALE} from "./Types.sol";
 
 /// @notice The chance that a site is honest, revised by Bayes' rule after each round.
 library Trust {
-    /// @dev What a round shows of one cohort. `clean` and `poisoned` are how likely that is of either, in proportion.
-    struct Finding {
-        uint256 clean;
-        uint256 poisoned;
-        bool harmful;
-        bool doubtful; // grounds to regroup, but not to exclude
-    }
-
     uint16 internal constant FIRST_TRUST = 8_000;
     uint16 internal constant PROBATION_TRUST = 4_000;
     uint256 private constant MAX_TRUST = 9_500;
@@ -43,20 +35,14 @@ library Trust {
         returns (uint256[] memory)
     {
         uint256[] memory kept = new uint256[](outcome.cohorts.length);
-        uint256 judged = 0;
         // A lone cohort of several sites singles nobody out, so there the scores change no trust.
-        if (kept.length > 1 || cohortSize == 1) {
-            for (uint256 i = 0; i < kept.length; ++i) {
-                if (outcome.verdicts[i] != SKIPPED) judged |= 1 << i;
-            }
-        }
-        Panel memory panel = Panels.convene(standings, outcome.reports, Sites.list(judged), 1);
+        bool telling = kept.length > 1 || cohortSize == 1;
+        uint256 dissenters = telling ? outcome.dissenters : 0;
         uint256 length = 0;
         for (uint256 i = 0; i < kept.length; ++i) {
-            Finding memory finding = Finding(1, 1, false, false);
-            if (Sites.has(judged, i)) _find(finding, round, Panels.tally(panel, i));
-            _settleCohort(round, standings, outcome, Sites.list(outcome.cohorts[i]), finding, panel.dissenters);
-            if (!finding.harmful && !finding.doubtful) {
+            Finding finding = telling ? outcome.findings[i] : Finding.Nothing;
+            _settleCohort(round, standings, outcome, Sites.list(outcome.cohorts[i]), finding, dissenters);
+            if (finding < Finding.Doubtful) {
                 kept[length] = outcome.cohorts[i];
                 ++length;
             }
@@ -73,14 +59,21 @@ library Trust {
         standing.marks = (standing.marks & ~ABSENCES) | (doublings + 1);
     }
 
-    function _find(Finding memory finding, uint32 round, Tally memory tally) private pure {
+    function find(uint32 round, Tally memory tally) internal pure returns (Finding) {
         int256 harm = Gate.harm(tally);
-        finding.harmful = harm >= Gate.HARM_LIMIT;
-        bool suspect = tally.median >= SUSPECT && tally.mean > SUSPECT;
-        finding.doubtful = (tally.stuck && round <= SETTLING_ROUNDS) || tally.mean > Gate.CONTESTED || suspect;
-        if (finding.harmful) finding.poisoned = harm >= GRAVE ? GRAVE_ODDS : HARM_ODDS;
-        else if (suspect) finding.poisoned = SUSPECT_ODDS;
-        else if (tally.median <= CLEAR && tally.mean <= SUSPECT && !finding.doubtful) finding.clean = CLEAR_ODDS;
+        if (harm >= GRAVE) return Finding.Grave;
+        if (harm >= Gate.HARM_LIMIT) return Finding.Harmful;
+        if (tally.median >= SUSPECT && tally.mean > SUSPECT) return Finding.Suspect;
+        if ((tally.stuck && round <= SETTLING_ROUNDS) || tally.mean > Gate.CONTESTED) return Finding.Doubtful;
+        return tally.median <= CLEAR && tally.mean <= SUSPECT ? Finding.Clear : Finding.Nothing;
+    }
+
+    /// @dev How likely the finding is of a clean cohort and of a poisoned one, in proportion.
+    function _likelihoods(Finding finding) private pure returns (uint256 clean, uint256 poisoned) {
+        if (finding == Finding.Clear) return (CLEAR_ODDS, 1);
+        if (finding == Finding.Suspect) return (1, SUSPECT_ODDS);
+        if (finding == Finding.Harmful) return (1, HARM_ODDS);
+        return (1, finding == Finding.Grave ? GRAVE_ODDS : 1);
     }
 
     function _settleCohort(
@@ -88,24 +81,24 @@ library Trust {
         Standing[] memory standings,
         Outcome calldata outcome,
         uint256[] memory sites,
-        Finding memory finding,
+        Finding finding,
         uint256 dissenters
     ) private pure {
+        (uint256 clean, uint256 poisoned) = _likelihoods(finding);
         uint256[] memory before = new uint256[](sites.length);
         for (uint256 i = 0; i < sites.length; ++i) before[i] = standings[sites[i]].trust;
         for (uint256 i = 0; i < sites.length; ++i) {
             Standing memory standing = standings[sites[i]];
             bool invalid = Sites.has(outcome.invalid, sites[i]);
-            uint256 trust = invalid
-                ? before[i] / 2
-                : _revised(before[i], _othersHonest(before, i), finding.clean, finding.poisoned);
+            uint256 trust = invalid ? before[i] / 2 : _revised(before[i], _othersHonest(before, i), clean, poisoned);
             bool dissented = Sites.has(dissenters, sites[i]);
             if (dissented) trust = _revised(trust < before[i] ? trust : before[i], TRUST_SCALE, 1, DISSENT_ODDS);
             if (trust < MIN_TRUST) trust = MIN_TRUST;
             standing.trust = uint16(trust > MAX_TRUST ? MAX_TRUST : trust);
-            if (finding.harmful || finding.doubtful) standing.marks |= REGROUP;
+            if (finding >= Finding.Doubtful) standing.marks |= REGROUP;
             _attend(standing, round, Sites.has(outcome.missed, sites[i]));
-            if (trust < EXCLUDE_BELOW && (invalid || finding.harmful || dissented)) _exclude(standing, round);
+            if (trust < EXCLUDE_BELOW && (invalid || finding >= Finding.Harmful || dissented))
+                _exclude(standing, round);
         }
     }
 

@@ -28,13 +28,22 @@ struct Report {
     bytes scores;
 }
 
+/// @notice What the scores show of one cohort. From `Doubtful` on it is broken up, and from `Harmful` on its
+/// sites may be excluded.
+enum Finding {
+    Nothing,
+    Clear,
+    Doubtful,
+    Suspect,
+    Harmful,
+    Grave
+}
+
 /// @notice What happened in a round, as far as trust depends on it.
 struct Outcome {
     uint256[] cohorts;
     uint256 missed; // bitmap of the sites that sent nothing
     uint256 invalid; // bitmap of the senders that a keyholder majority marked
-    uint8[] verdicts;
-    Report[] reports;
-    Report[] ballots;
-    uint8 step;
+    Finding[] findings; // one for each cohort
+    uint256 dissenters; // bitmap of the scorers that the panel silenced
 }

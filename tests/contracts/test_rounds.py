@@ -5,7 +5,7 @@ import pytest
 from tests.contracts.driver import BETTER, CANDIDATES, CID, HASH, SAME, SUMS, WORSE, Driver, refused
 from tocsin_ledger.abi import interface
 from tocsin_ledger.records import Ending, Phase, Terms
-from tocsin_ledger.rules import STEPS, Verdict, bitmap_of
+from tocsin_ledger.rules import STEPS, Score, Verdict, bitmap_of
 from tocsin_ledger.sender import MAX_GAS, Sender
 
 
@@ -140,6 +140,21 @@ def test_scores_that_name_other_sums_or_models_are_not_counted(d):
     d.vote([0, 1], candidates=[HASH] * STEPS)
     d.vote()
     assert d.history.model.hash in CANDIDATES
+
+
+def test_a_round_inherits_no_agreement_and_no_findings(d):
+    d.reach(Phase.SCORE)
+    d.score([0], scores=[Score(127, 127)] * 2)
+    d.score()
+    d.vote()
+    settled = d.history.rounds[1].trust_after.levels
+    assert settled[0] < d.history.rounds[1].trust_before.levels[0] < settled[1]
+
+    d.reach(Phase.SCORE)
+    d.score([0, 1, 2])
+    d.score(sums=HASH)
+    second = d.history.rounds[2]
+    assert (second.ending, second.trust_after.levels) == (Ending.NO_AGREEMENT, settled)
 
 
 def test_the_gate_keeps_out_what_does_not_improve_validation(d):

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import astuple, is_dataclass, replace
+from itertools import product
 
 import pytest
 
@@ -10,7 +11,18 @@ from tocsin_ledger import rules
 from tocsin_ledger.abi import interface
 from tocsin_ledger.accounts import read_account
 from tocsin_ledger.chain import Chain
-from tocsin_ledger.rules import Outcome, Report, Score, Standing, Verdict, bitmap_of, sites_of
+from tocsin_ledger.rules import (
+    Outcome,
+    Report,
+    Score,
+    Standing,
+    Verdict,
+    bitmap_of,
+    gate,
+    panel,
+    sites_of,
+    trust,
+)
 from tocsin_ledger.rules.scores import encode_scores
 from tocsin_ledger.sender import Sender
 
@@ -28,17 +40,30 @@ class Twins:
 
     def __init__(self, chain, address):
         self.chain, self.address, self.gas = chain, address, None
+        self.findings, self.compared = None, []
 
-    def __call__(self, function, *arguments):
+    def __call__(self, function, *arguments, theirs=None):
+        """`theirs` are the contract's arguments, where they differ."""
         expected = getattr(rules, function)(*arguments)
-        data = interface("Rules").encode_call(function, *plain(arguments))
+        data = interface("Rules").encode_call(function, *plain(theirs or arguments))
         found = self.raw(function, data)
+        if function == "judge":
+            found, self.findings = found[:2], found[2:]
         assert found == plain(expected if isinstance(expected, tuple) else [expected]), function
+        self.compared.append((function, arguments, expected))
         if self.gas is not None:
             self.gas[function] = self.chain.number(
                 "eth_estimateGas", {"to": self.address, "data": f"0x{data.hex()}"}
             )
         return expected
+
+    def judge(self, number, *arguments):
+        return self("judge", *arguments, theirs=(number, *arguments))
+
+    def settle(self, number, size, standings, outcome):
+        """In place of the reports, the contract takes what its last `judge` found in them."""
+        theirs = (outcome.cohorts, outcome.missed, outcome.invalid, *self.findings)
+        return self("settle", number, size, standings, outcome, theirs=(number, size, standings, theirs))
 
     def raw(self, function, data):
         return plain(interface("Rules").decode_result(function, self.chain.call(self.address, data)))
@@ -80,6 +105,21 @@ def opinions(dice, scorers, count):
     ]
 
 
+def divided(dice, count):
+    """Five scorers who differ on benign flows and attacks apart. One gains far more from attacks at times,
+    and one mostly sees the reverse."""
+    reach, margin, spread = dice.choice([14, 18, 28]), dice.choice([15, 40, 50]), dice.choice([3, 8])
+    centres = [[dice.randint(-m, m) for m in (reach // 2, reach, margin, margin)] for _ in range(count)]
+
+    def score(site, centre):
+        sign = -1 if site == 0 and dice.random() < 0.8 else 1
+        benign, attack, *margins = (sign * level + round(dice.gauss(0, spread)) for level in centre)
+        gain = dice.randint(0, 70) if site == 1 and dice.random() < 0.3 else 0
+        return Score(benign, attack - gain, False, *margins)
+
+    return [Report(site, encode_scores(score(site, centre) for centre in centres)) for site in range(5)]
+
+
 def play(both, dice, number, size, members, standings, cohorts, seen):
     standings, cohorts, scorers = both("deal", number, size, members, standings, cohorts)
     if not cohorts:
@@ -94,12 +134,15 @@ def play(both, dice, number, size, members, standings, cohorts, seen):
     invalid = some(dice, dealt & ~missed, 0.03)
     opened = bitmap_of(i for i, cohort in enumerate(cohorts) if not cohort & (missed | invalid))
     reports, ballots = opinions(dice, scorers, len(cohorts)), opinions(dice, scorers, rules.STEPS)
-    verdicts, _ = both("judge", standings, cohorts, opened, reports)
+    verdicts, _ = both.judge(number, standings, cohorts, opened, reports)
     step = both("choose", standings, ballots)
     outcome = Outcome(cohorts, missed, invalid, verdicts, reports, ballots, step)
-    standings, cohorts = both("settle", number, size, standings, outcome)
+    standings, cohorts = both.settle(number, size, standings, outcome)
     seen.update([*(v.name for v in verdicts), f"step {step}"])
     seen.update("excluded" if s.excluded else "resting" for s in standings if s.back)
+    for cohort, verdict in zip(outcome.cohorts, verdicts, strict=True):
+        if verdict != Verdict.HARMFUL and any(standings[s].excluded for s in sites_of(cohort & ~invalid)):
+            seen["excluded for dissent"] += 1
     return standings, cohorts
 
 
@@ -117,7 +160,39 @@ def test_whole_histories_are_the_same(both):
             members = some(dice, (1 << count) - 1, dice.choice([1, 1, 1, 0.8]))
             standings, cohorts = play(both, dice, number, size, members, standings, cohorts, seen)
     steps = {f"step {step}" for step in range(rules.STEPS + 1)}
-    assert set(seen) == {*Verdict.__members__, *steps, "excluded", "resting"}
+    assert set(seen) == {*Verdict.__members__, *steps, "excluded", "excluded for dissent", "resting"}
+
+
+LIMITS = {
+    gate: "HARM_LOSS PLAIN_GAIN GREAT_GAIN MARGIN_GAIN LESSON_COST MAJORITY_COST CONTESTED MOST_GAIN",
+    panel: "BENIGN_GAIN_CAP BENIGN_LOSS_CAP CONTRARY_ITEMS CONTRARY_LOSS CONTRARY_MARGIN",
+    trust: "SUSPECT CLEAR GRAVE",
+}
+
+
+def test_divided_panels_are_the_same_and_every_limit_decides_one(both, monkeypatch):
+    """Agreement says nothing of a limit that no answer depends on, so each is moved to see that one does."""
+    dice, standings = random.Random(0), [rules.newcomer()] * 12
+    cohorts = [1 << site for site in range(12)]
+    for _ in range(50):
+        reports = divided(dice, len(cohorts))
+        verdicts, _ = both.judge(20, standings, cohorts, sum(cohorts), reports)
+        both.settle(20, 1, standings, Outcome(cohorts, 0, 0, verdicts, reports, [], 0))
+    # At one step a minority sees the reverse of the rest, and outweighs them in the mean.
+    for step, level in product(range(2), range(-18, 28, 2)):
+        ballots = [
+            Report(site, encode_scores(Score(0, own * (i == step)) for i in range(rules.STEPS)))
+            for site, own in enumerate([level, level, -2 * level])
+        ]
+        both("choose", standings, ballots)
+
+    def decides(module, name, factor):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, name, int(getattr(module, name) * factor))
+            return any(getattr(rules, call)(*given) != answer for call, given, answer in both.compared)
+
+    limits = [(module, name) for module, names in LIMITS.items() for name in names.split()]
+    assert [name for module, name in limits if not all(decides(module, name, f) for f in (0.7, 1.4))] == []
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -151,8 +226,8 @@ def test_a_round_at_its_worst_leaves_room_in_a_transaction(both, count, size, bu
         for seat, site in enumerate(sites_of(scorers))
     ]
     both.gas = {}
-    verdicts, _ = both("judge", standings, cohorts, (1 << len(cohorts)) - 1, reports)
-    standings, cohorts = both("settle", 1, size, standings, Outcome(cohorts, 0, 0, verdicts, reports, [], 0))
+    verdicts, _ = both.judge(1, standings, cohorts, (1 << len(cohorts)) - 1, reports)
+    standings, cohorts = both.settle(1, size, standings, Outcome(cohorts, 0, 0, verdicts, reports, [], 0))
     assert not cohorts
     both("deal", 2, size, members, standings, cohorts)
     assert sum(both.gas.values()) < budget
