@@ -115,6 +115,12 @@ def test_a_family_that_the_newest_flows_lack_is_still_guarded(scenario):
         assert (len(flows), np.count_nonzero(flows.targets)) == (len(benign) + guarded, guarded)
 
 
+def test_no_training_flow_is_added_for_variants_that_the_newest_flows_show(scenario):
+    flows = scenario.sites[0].training[np.zeros(1000, int)]
+    flows = replace(flows, variants=(np.arange(1000) % 100 == 0).astype(flows.variants.dtype))
+    assert len(with_every_family(flows[800:], flows[:800], seed=0)) == 200
+
+
 def test_a_mislabelling_site_s_sum_is_no_longer_than_an_honest_one(scenario):
     setting = AttackSetting(kind="mislabel")
     total = sum(learner(scenario, site, setting).update(VIEW, scenario.weights) for site in range(3))
