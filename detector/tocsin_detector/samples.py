@@ -19,6 +19,8 @@ from tocsin_detector.home import HomeNetwork
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.weights import Floats
 
+LONGEST_FAMILY = 64
+"""Characters of a label that name its family."""
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """2**64 over the golden ratio, whose multiples fall evenly."""
 
@@ -88,6 +90,10 @@ class Samples:
         order = np.argsort(keys, kind="stable")
         return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
+    def stratum_of(self, row: int) -> tuple[int, str, int]:
+        """Names a sample's stratum alike in every set of samples."""
+        return int(self.targets[row]), str(self.families[row]), int(self.variants[row])
+
 
 def labelled_samples(spec: ModelSpec, flows: Flows, home: HomeNetwork | None = None) -> Samples:
     """The labelled flows in order of time. Unlabelled flows serve only as their hosts' history."""
@@ -112,7 +118,7 @@ def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Sample
         copies = (np.arange(len(prints)) - np.searchsorted(prints, prints)).astype(np.uint64)
         order = order[np.argsort(prints + copies * _GOLDEN, kind="stable")]
     rows = rows[order]
-    families = labels.gather(order).str.slice(0, 64).to_numpy().astype(np.str_)
+    families = labels.gather(order).str.slice(0, LONGEST_FAMILY).to_numpy().astype(np.str_)
     return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows], variants[order])
 
 

@@ -13,14 +13,13 @@ from tocsin_detector.flows.batch import concatenate
 from tocsin_detector.home import HomeNetwork
 from tocsin_detector.measures import Outcome, count_outcomes
 from tocsin_detector.model_file import Model
-from tocsin_detector.samples import labelled_samples, targets_of
+from tocsin_detector.samples import LONGEST_FAMILY, labelled_samples, targets_of
 from tocsin_detector.scoring import Scorer
 from tocsin_detector.weights import Floats
 
 FLOWS_AT_ONCE = 200_000
 """Logs are not sorted. Up to this size a file is put in order of time as a whole, as it is for training."""
 _WINDOWS_AT_ONCE = 2048
-_LONGEST_FAMILY = 64
 
 
 def try_all(model: Model, batches: Iterable[Flows], home: HomeNetwork | None) -> Counter[Outcome]:
@@ -31,7 +30,7 @@ def try_all(model: Model, batches: Iterable[Flows], home: HomeNetwork | None) ->
         windows = windower.feed(flows.table)
         if len(rows := np.flatnonzero(flows.table["label"].is_not_null().to_numpy())):
             labels = flows.table["label"].gather(rows)
-            names = labels.str.slice(0, _LONGEST_FAMILY)
+            names = labels.str.slice(0, LONGEST_FAMILY)
             families = names.unique().sort().to_list(), names.rank("dense").to_numpy() - 1
             predicted = _predicted(*scorer.windows(windows))[rows]
             outcomes += count_outcomes(families, targets_of(model.spec, labels), predicted)

@@ -25,16 +25,12 @@ Values = NDArray[np.floating]
 def with_every_family(validation: Samples, training: Samples, seed: int) -> Samples:
     """Adds training flows of each family that the newest flows hardly show, which nobody would guard."""
     random, rows = np.random.default_rng(seed), [np.zeros(0, np.int64)]
-    held = {_stratum(validation, each[0]): len(each) for each in filter(len, validation.strata)}
+    held = {validation.stratum_of(each[0]): len(each) for each in filter(len, validation.strata)}
     for each in filter(len, training.strata):
-        have = held.get(_stratum(training, each[0]), 0)
+        have = held.get(training.stratum_of(each[0]), 0)
         if (total := have + len(each)) >= SMALLEST_FAMILY and have < total // 8:
             rows.append(random.permutation(each)[: total // 5 - have])
     return Samples.concatenate([validation, training[np.concatenate(rows)]])
-
-
-def _stratum(samples: Samples, row: int) -> tuple[object, ...]:
-    return samples.targets[row], samples.families[row], samples.variants[row]
 
 
 def scoring_flows(validation: Samples, balance: float, seed: int) -> Samples:
