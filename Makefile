@@ -12,7 +12,7 @@ help: ## List these targets
 install: $(ENVIRONMENT) ## Make the Python environment in .venv
 
 $(ENVIRONMENT): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tocsin needs Python 3.11 or later: try make PYTHON=python3.11.")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "Tocsin needs Python 3.11 to 3.13: try make PYTHON=python3.13.")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev,pcap]'
 	@touch $@
@@ -23,7 +23,7 @@ demo: install ## Run a whole federation on this machine; ARGS are passed on
 test: install ## Run the tests; ARGS go to pytest
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-test-long: install ## Run the soak tests and the full-size targets
+test-long: install ## Run the soak tests and the full-size runs
 	$(BIN)/pytest -m long --timeout 7200 $(ARGS)
 
 lint: install ## Check style, types, import layers and the compiled contracts
@@ -31,10 +31,10 @@ lint: install ## Check style, types, import layers and the compiled contracts
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy --strict
-	$(BIN)/python -m tocsin_cli.solidity --lint --check
+	$(BIN)/python -m tocsin_services.solidity --lint --check
 
 contracts: install ## Compile the contracts, or only those in NAMES
-	$(BIN)/python -m tocsin_cli.solidity $(NAMES)
+	$(BIN)/python -m tocsin_services.solidity $(NAMES)
 
 wheel: install ## Build the wheel in dist/
 	rm -f dist/tocsin-*.whl

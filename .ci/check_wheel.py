@@ -9,7 +9,7 @@ from pathlib import Path
 def main(wheel: str) -> None:
     listing = subprocess.check_output(["git", "ls-files", "-z", ":(glob)*/tocsin_*/**"], text=True)
     expected = {name.partition("/")[2]: Path(name) for name in listing.split("\0") if name}
-    if not any(name.startswith("tocsin_ledger/artifacts/") for name in expected):
+    if not any("/artifacts/" in name for name in expected):
         sys.exit("No compiled contract is tracked: run `make contracts` and commit the artifacts.")
     with zipfile.ZipFile(wheel) as archive:
         held = set(archive.namelist())

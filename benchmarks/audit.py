@@ -19,15 +19,15 @@ from zipfile import ZipFile
 
 import psutil
 
-from tocsin_cli import founding
-from tocsin_cli.children import TOCSIN, Children
+from tocsin_cli.bench.scenario import build_scenario
+from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_cli.demo.stage import Stage, found, start_member
-from tocsin_cli.devnet.launch import run_devnet
-from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions
 from tocsin_ledger.bundle import Bundle, export_bundle
 from tocsin_ledger.bundle.citations import cited_by
-from tocsin_ledger.history import History
+from tocsin_ledger.record.history import History
+from tocsin_node.admin import founding
+from tocsin_services.devnet.launch import run_devnet
+from tocsin_services.processes import TOCSIN, Children
 
 TARGET = 0.2
 

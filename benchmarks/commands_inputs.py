@@ -8,10 +8,10 @@ from pathlib import Path
 import polars as pl
 from detect_logs import FIELDS, repeated
 
+from tocsin_cli.bench.scenario import build_scenario
+from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_cli.bench.simulation import simulate
-from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions
-from tocsin_detector.synthetic import write_site_logs
+from tocsin_detector.data.synthetic import write_site_logs
 
 SEED = 900
 
@@ -75,8 +75,8 @@ def write_logs(work: Path, count: int) -> None:
 def serve_ledger(work: Path) -> None:
     """Three sites and a small model on a real chain. Plays up to each round named on standard input."""
     sys.path.append(str(Path(__file__).parents[1]))
-    from tests.federation import found
-    from tocsin_cli.devnet.launch import run_devnet
+    from tests.support.federation import found
+    from tocsin_services.devnet.launch import run_devnet
 
     with run_devnet(work / "devnet") as devnet:
         lab = found(work / "federation", devnet)

@@ -26,10 +26,10 @@ def parse(log: str) -> None:
 
 def evaluate(path: str, log: str) -> None:
     """As training does it: every window in memory, through the torch module."""
-    from tocsin_detector.evaluation import evaluate
+    from tocsin_detector.evaluation.samples import evaluate
     from tocsin_detector.flows import read_flows
-    from tocsin_detector.model_file import load_model
-    from tocsin_detector.samples import labelled_samples
+    from tocsin_detector.model.file import load_model
+    from tocsin_detector.training.samples import labelled_samples
 
     model = load_model(path)
     print(evaluate(model.spec, model.weights, labelled_samples(model.spec, read_flows(log))).accuracy)
@@ -63,7 +63,7 @@ def api(path: str, log: str) -> None:
     from tocsin_detector.detector import Detector
     from tocsin_detector.features.windows import Windower
     from tocsin_detector.flows import read_flows
-    from tocsin_detector.network import log_probabilities
+    from tocsin_detector.model.torch_runner import log_probabilities
 
     detector, table = Detector.load(path), read_flows(log).table
     spec, weights, size = detector.model.spec, detector.model.weights, f"{len(table):,} flows"

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.flows import read_flows
-from tocsin_detector.model_file import save_model
-from tocsin_detector.network import initial_weights
-from tocsin_detector.samples import Samples, labelled_samples
+from tocsin_detector.model.file import save_model
+from tocsin_detector.model.torch_runner import initial_weights
 from tocsin_detector.spec import ModelSpec, TrainingSettings
-from tocsin_detector.synthetic import write_site_logs
-from tocsin_detector.training import train
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples, labelled_samples
 
 # The columns that Zeek writes by default.
 FIELDS = """ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes

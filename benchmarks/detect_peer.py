@@ -13,7 +13,7 @@ import torch
 
 from tocsin_detector.architectures.bilstm import BiLstm
 from tocsin_detector.features import flow
-from tocsin_detector.model_file import load_model
+from tocsin_detector.model.file import load_model
 
 STATES = {"SF": "closed", "REJ": "rejected", "S0": "attempt"}
 

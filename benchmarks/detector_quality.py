@@ -12,19 +12,19 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tocsin_detector.calibration import Budget, Calibration
+from tocsin_detector.alerts.calibration import Budget, Calibration
+from tocsin_detector.alerts.scoring import Scorer, Threshold
 from tocsin_detector.detector import Detector
-from tocsin_detector.evaluation import evaluate
+from tocsin_detector.evaluation.samples import evaluate
 from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import read_flows
-from tocsin_detector.model_file import Model
-from tocsin_detector.network import initial_weights
+from tocsin_detector.model.file import Model
+from tocsin_detector.model.torch_runner import initial_weights
+from tocsin_detector.model.weights import on_grid
 from tocsin_detector.recipes import default_training
-from tocsin_detector.samples import Samples, labelled_samples
-from tocsin_detector.scoring import Scorer, Threshold
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.training import train
-from tocsin_detector.weights import on_grid
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples, labelled_samples
 
 SPEC = ModelSpec()
 ROUNDS = 25

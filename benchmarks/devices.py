@@ -23,23 +23,26 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import numpy as np
 
-from tocsin_cli.bench.federation import Federation
-from tocsin_cli.scenario import Scenario, build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions
-from tocsin_cli.site_data import SiteData
-from tocsin_detector.evaluation import Evaluation, evaluate
-from tocsin_detector.samples import Samples
+from tocsin_cli.bench.rounds import SimulatedFederation
+from tocsin_cli.bench.scenario import Scenario, build_scenario
+from tocsin_cli.bench.setup import ScenarioOptions
+from tocsin_detector.evaluation.metrics import Evaluation
+from tocsin_detector.evaluation.samples import evaluate
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import TrainingSettings
-from tocsin_detector.training import train
-from tocsin_detector.weights import Floats
-from tocsin_ledger.records import Terms
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples
+from tocsin_ledger.terms import Terms
 from tocsin_node.attacks import AttackSetting
+from tocsin_node.attacks.learner import attack_of
 from tocsin_node.devices.device import Device, post
 from tocsin_node.devices.enrolment import FIRST_TRUST, DevicePass, Enrolment
 from tocsin_node.devices.gateway import Gateway
 from tocsin_node.devices.screening import Screen
 from tocsin_node.devices.server import listening, serving_devices
-from tocsin_node.learner import Learner, RoundView
+from tocsin_node.learning.fixed_traffic import SiteData
+from tocsin_node.learning.learner import Learner
+from tocsin_node.learning.view import RoundView
 
 LOOPBACK = "127.0.0.1"
 ORDINARY_SITES = ("CTU-Normal-40-day1", "CTU-Normal-43-day1")
@@ -75,8 +78,8 @@ class SimulatedGateway(Learner):
         )
         rulings = {name: screen.rule(change, self.trust[name]) for name, change in changes.items()}
         for name, ruling in rulings.items():
-            attack = self.devices[name].attack
-            kind = attack.setting.kind if attack and attack.is_awake(view) else HONEST
+            attack = attack_of(self.devices[name], view)
+            kind = attack.setting.kind if attack else HONEST
             self.tally[kind][ruling.fault is not None] += 1
             self.trust[name] = ruling.trust
         return screen.mean(changes, rulings)
@@ -112,7 +115,7 @@ def poisoners(devices: list[SiteData], kinds: Iterable[str], seed: int) -> list[
 
 
 def play(scenario: Scenario, devices: list[SiteData], tally: dict[str, list[int]] | None) -> Evaluation:
-    federation = Federation(scenario)
+    federation = SimulatedFederation(scenario)
     federation.learners[0] = SimulatedGateway(scenario, devices, tally)
     for number in range(1, scenario.options.rounds + 1):
         federation.play(number)

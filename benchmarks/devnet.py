@@ -15,8 +15,8 @@ from typing import Any
 import psutil
 from eth_account import Account
 
-from tocsin_cli.devnet.launch import Devnet, run_devnet
-from tocsin_cli.devnet.plain import PlainChain, run_plain_chain
+from tests.support.plain_chain import PlainChain, run_plain_chain
+from tocsin_services.devnet.launch import Devnet, run_devnet
 
 # Creates a contract that counts its calls in storage and logs each call's data.
 COUNTER = "0x600f600a5f39600f5ff3" + "5f546001015f55365f5f37365fa000"

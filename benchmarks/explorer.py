@@ -18,10 +18,10 @@ from urllib.parse import urlsplit
 import psutil
 from explorer_history import EventWatch, SyntheticHistory
 
-from tocsin_cli.explorer.index import Index
-from tocsin_cli.explorer.server import serving
-from tocsin_cli.explorer.tables import TABLES
-from tocsin_cli.explorer.watch import BundleWatch
+from tocsin_web.explorer.index import Index
+from tocsin_web.explorer.server import serving
+from tocsin_web.explorer.source import BundleWatch
+from tocsin_web.explorer.tables import TABLES
 
 REPEATS = 5
 

@@ -4,16 +4,15 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tocsin_cli.explorer.watch import Watch
 from tocsin_ledger import rules
 from tocsin_ledger.audit import AuditReport
-from tocsin_ledger.blobs import raw_cid
-from tocsin_ledger.bundle import Head, LedgerEvent
+from tocsin_ledger.blobs.blob import raw_cid
+from tocsin_ledger.bundle import Head
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.history import LEDGER_VERSION, Addresses
-from tocsin_ledger.records import Ending, Phase
-from tocsin_ledger.rules import Outcome, Report, Score, Verdict, bitmap_of, sites_of
-from tocsin_ledger.rules.scores import encode_scores, level_of
+from tocsin_ledger.ethereum.abi import LedgerEvent
+from tocsin_ledger.rules import LEDGER_VERSION, Outcome, Report, Score, encode_scores, level_of
+from tocsin_ledger.terms import Addresses, Ending, Phase, Verdict, bitmap_of, sites_of
+from tocsin_web.explorer.source import Watch
 
 ADDRESSES = Addresses(31337, *(f"0x{number:040x}" for number in range(1, 5)), first_block=1)
 PHASE_SECONDS = 600

@@ -1,4 +1,4 @@
-"""Runs the simulations behind the tables in docs/bench.md. Runs that are already there are kept.
+"""Runs the simulations behind the tables in docs/results.md. Runs that are already there are kept.
 
 python benchmarks/gate_table.py DATA OUT CASE... [--seeds N] [--defence KIND...] [--attack KIND...]
 
@@ -9,9 +9,9 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from tocsin_cli.bench.setup import NO_ATTACK, ScenarioOptions, SplitKind
 from tocsin_cli.bench.sweep import Sweep
-from tocsin_cli.scenario_options import ScenarioOptions, SplitKind
-from tocsin_cli.sweep_options import NO_ATTACK, setups
+from tocsin_cli.options.sweep import setups
 from tocsin_node.attacks import ATTACKS
 
 FIRST_SEED = 1  # the rules were tuned on seeds from 100 up

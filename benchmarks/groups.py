@@ -13,16 +13,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tocsin_cli.bench.groups import GroupResult, compare, split_into_groups
-from tocsin_cli.group_options import Method
-from tocsin_cli.scenario import Scenario, charter_for
-from tocsin_cli.scenario_options import ScenarioOptions
-from tocsin_cli.site_data import SiteData
+from tocsin_cli.bench.groups.comparison import GroupResult, compare, split_into_groups
+from tocsin_cli.bench.scenario import Scenario, charter_for
+from tocsin_cli.bench.setup import Method, ScenarioOptions
 from tocsin_detector.features import spec_for
 from tocsin_detector.flows import read_flows
-from tocsin_detector.network import initial_weights
-from tocsin_detector.samples import Samples, Split, labelled_samples
+from tocsin_detector.model.torch_runner import initial_weights
 from tocsin_detector.spec import ModelSpec
+from tocsin_detector.training.samples import Samples, Split, labelled_samples
+from tocsin_node.learning.fixed_traffic import SiteData
 
 # For each group, its sources: a pattern for the files, and the number of sites that share their flows.
 # A cohort takes three sites, so a group with fewer sources has some dealt in turn to two.

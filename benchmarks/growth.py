@@ -15,9 +15,9 @@ from rich.table import Table
 from scipy.optimize import nnls
 from scratch import run_in_scratch
 
-from tocsin_cli.scenario import Scenario, build_scenario, charter_for
-from tocsin_cli.scenario_options import MAX_SITES, ScenarioOptions
-from tocsin_detector.network import initial_weights, weight_count
+from tocsin_cli.bench.scenario import Scenario, build_scenario, charter_for
+from tocsin_cli.bench.setup import MAX_SITES, ScenarioOptions
+from tocsin_detector.model.torch_runner import initial_weights, weight_count
 
 FEWEST_SITES = 6
 SITES_OF_LARGER_MODELS = 12

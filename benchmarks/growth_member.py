@@ -10,12 +10,12 @@ from typing import Any
 import psutil
 
 from tocsin_aggregator.aggregator import Aggregator
-from tocsin_aggregator.loop import Duty, Loop
-from tocsin_cli.directory import Directory
-from tocsin_cli.logs import start_logging
-from tocsin_cli.running import open_traffic
-from tocsin_ledger.federation import Federation
-from tocsin_ledger.rules import RECENT_ROUNDS
+from tocsin_cli.terminal.process import start_logging
+from tocsin_ledger.member.duties import Duty, DutyRunner
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.record.isolation import RECENT_ROUNDS
+from tocsin_node.member.directory import Directory
+from tocsin_node.process import open_traffic
 
 QUIET_SECONDS = 0.3
 sizes: list[int] = []
@@ -35,9 +35,9 @@ class CountingSocket(socket.socket):
 
 def duties_of(directory: Directory, federation: Federation) -> list[Duty]:
     if directory.settings.role == "aggregator":
-        return Aggregator(federation, directory.state).duties()
+        return Aggregator.at(federation, directory.state).duties()
     # An aggregator's memory must not include torch.
-    from tocsin_node.node import node_duties
+    from tocsin_node.rounds.duties import node_duties
 
     return node_duties(
         federation,
@@ -52,7 +52,7 @@ def serve(directory: Directory) -> None:
     """A line that says `settle` finishes the round that has ended, and leaves the next one untouched."""
     federation = directory.federation(keep=RECENT_ROUNDS + 2)
     duties = duties_of(directory, federation)
-    loop = Loop(federation, duties)
+    loop = DutyRunner(federation, duties)
     for line in sys.stdin:
         settling = line.strip() == "settle"
         loop.duties = [duty for duty in duties if not (settling and duty.__name__ == "submit_update")]

@@ -16,20 +16,22 @@ from pathlib import Path
 from statistics import median
 
 from tocsin_aggregator.aggregator import Aggregator
-from tocsin_aggregator.line import ModelLine
-from tocsin_aggregator.loop import Duty
-from tocsin_cli import founding
+from tocsin_cli.bench.scenario import Scenario
 from tocsin_cli.demo.stage import ONE_THREAD, found
-from tocsin_cli.devnet.launch import run_devnet
-from tocsin_cli.directory import Directory
 from tocsin_cli.errors import CliError
-from tocsin_cli.running import open_traffic
-from tocsin_cli.scenario import Scenario
-from tocsin_ledger.federation import Federation
-from tocsin_ledger.records import Ending, Round, words
-from tocsin_ledger.rules import TRUST_SCALE, Standing, deal, sites_of
-from tocsin_node.keyholder import Keyholder
-from tocsin_node.site import Site
+from tocsin_ledger.member.duties import Duty
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.member.model_store import ModelStore
+from tocsin_ledger.member.phase_age import PhaseClock
+from tocsin_ledger.record.types import Round
+from tocsin_ledger.rules import Standing, deal
+from tocsin_ledger.terms import TRUST_SCALE, Ending, sites_of, words
+from tocsin_node.admin import founding
+from tocsin_node.member.directory import Directory
+from tocsin_node.process import open_traffic
+from tocsin_node.rounds.keyholder import Keyholder
+from tocsin_node.rounds.site import Site
+from tocsin_services.devnet.launch import run_devnet
 
 MEASURED_ROUND = 2
 ROLES = ("plain site", "scorer", "keyholder", "aggregator")
@@ -79,12 +81,12 @@ def run(scenario: Scenario, folder: Path) -> Run:
         members = [by_account[member.account] for member in ledger.history.members.values()]
         numbers = _cast(ledger)
         probes = {role: Probe(members[number], stack) for role, number in numbers.items()}
-        line = ModelLine(ledger, folder / "weights.bin")
+        models = ModelStore.of(ledger, folder)
         crowd = [
             duty
             for number, member in enumerate(members)
             if number not in numbers.values()
-            for duty in _crowd_duties(member, ledger, line)
+            for duty in _crowd_duties(member, ledger, models)
         ]
         ledger.call("Rounds", "advance", 0, 0, despite=["TooEarly"])
         for _ in range(MEASURED_ROUND - 1):
@@ -139,16 +141,15 @@ def _roles(ledger: Federation, scorers: int) -> dict[str, list[int]]:
     return {role: sites_of(members) for role, members in zip(ROLES, having, strict=True) if members}
 
 
-def _crowd_duties(member: Directory, ledger: Federation, line: ModelLine) -> list[Duty]:
+def _crowd_duties(member: Directory, ledger: Federation, models: ModelStore) -> list[Duty]:
     member.state.mkdir(exist_ok=True)
     federation = member.federation()
     federation.follower = ledger.follower
-    stand_in = Aggregator(federation, member.state)
-    stand_in.line = line
+    runtime = federation, models, PhaseClock()
     traffic = open_traffic(member, ledger.history.charter)
     assert traffic is not None
-    site = Site(stand_in, member.state, traffic.learner)
-    keyholder = Keyholder(stand_in, member.state, member.encryption_key)
+    site = Site(*runtime, Aggregator(*runtime).open_for_scoring, member.state, traffic.learner)
+    keyholder = Keyholder(*runtime, member.state, member.encryption_key)
     return [site.submit_update, keyholder.give_shares, site.score_sums, site.cast_ballot]
 
 

@@ -21,17 +21,17 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
-from tocsin_cli.bench.federation import Federation
-from tocsin_cli.scenario import DEFAULT_SITES, Scenario, charter_for
-from tocsin_cli.scenario_options import ScenarioOptions, SplitKind
-from tocsin_cli.site_data import SiteData
-from tocsin_cli.splits import deal_flows
-from tocsin_detector.atomic import replace_file
+from tocsin_cli.bench.rounds import SimulatedFederation
+from tocsin_cli.bench.scenario import DEFAULT_SITES, Scenario, charter_for
+from tocsin_cli.bench.setup import ScenarioOptions, SplitKind
+from tocsin_cli.bench.splits import deal_flows
 from tocsin_detector.features import spec_for
 from tocsin_detector.flows import Flows, read_flows
-from tocsin_detector.network import initial_weights, log_probabilities
-from tocsin_detector.samples import Samples, Split, labelled_samples
-from tocsin_detector.weights import Floats
+from tocsin_detector.model.torch_runner import initial_weights, log_probabilities
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.training.samples import Samples, Split, labelled_samples
+from tocsin_node.learning.fixed_traffic import SiteData
+from tocsin_system.files import write_durably
 
 VERSION = 2
 ALPHA = 0.5
@@ -131,7 +131,7 @@ class Bench:
         weights = initial_weights(spec, seed)
         sites = [SiteData(str(i), seed << 8 | i, None, *split) for i, split in enumerate(splits)]
         charter = charter_for(options, spec, len(weights))
-        federation = Federation(Scenario(options, spec, charter, weights, sites, splits[0].test[:0]))
+        federation = SimulatedFederation(Scenario(options, spec, charter, weights, sites, splits[0].test[:0]))
         for number in range(1, options.rounds + 1):
             federation.play(number)
         return self._figures(lambda inputs: log_probabilities(spec, federation.weights, inputs))
@@ -199,7 +199,7 @@ def main() -> None:
                 key = json.dumps([VERSION, task.name, model, task.rounds.get(model), seed, bench.validation])
                 if key not in results:
                     results[key] = bench.boosted() if model == BOOSTING else bench.federated(model, seed)
-                    replace_file(arguments.results, json.dumps(results, indent=1).encode())
+                    write_durably(arguments.results, json.dumps(results, indent=1).encode())
                 runs.append(results[key])
             print(row(task, model, runs), flush=True)
 

@@ -21,16 +21,17 @@ from rich.console import Console
 from rich.table import Table
 from scratch import run_in_scratch
 
-from tocsin_cli import founding
-from tocsin_cli.children import Child, Children, accepts, free_port
+from tocsin_cli.bench.scenario import Scenario, build_scenario
+from tocsin_cli.bench.setup import MAX_SITES, ScenarioOptions
 from tocsin_cli.demo.stage import ONE_THREAD, Stage, found, start_member
-from tocsin_cli.devnet.launch import run_devnet
 from tocsin_cli.errors import CliError
-from tocsin_cli.scenario import Scenario, build_scenario
-from tocsin_cli.scenario_options import MAX_SITES, ScenarioOptions
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import TrainingSettings
-from tocsin_detector.training import train
-from tocsin_detector.weights import Floats
+from tocsin_detector.training.local import train
+from tocsin_node.admin import founding
+from tocsin_services.devnet.launch import run_devnet
+from tocsin_services.processes import Child, Children, accepts, free_port
+from tocsin_system.cores import cores as count_cores
 
 PEER = Path(__file__).with_name("rounds_peer.py")
 # All that Flower would otherwise send or fetch: usage events, a version check and an app's dependencies.
@@ -172,7 +173,7 @@ def flower_version(python: str | None) -> str | None:
 def measure(settings: argparse.Namespace, folder: Path) -> dict[str, Any]:
     scenario = build_scenario(ScenarioOptions(sites=settings.sites, attackers=0, rounds=settings.rounds + 1))
     expected, training = plain_round(scenario)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = count_cores()
     side_by_side = training * -(-settings.sites // cores) / settings.sites
     seconds, cpu = tocsin_rounds(scenario, folder)
     rows, skipped = [Row("Tocsin", seconds, side_by_side)], {}

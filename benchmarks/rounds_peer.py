@@ -38,9 +38,9 @@ class Site(NumPyClient):
     def fit(self, parameters: NDArrays, config: dict[str, Any]) -> tuple[NDArrays, int, dict[str, Any]]:
         # Flower starts a process for each of a round's four messages. Only this one need pay for torch.
         sys.path += [folder for folder in JOB["tocsin_path"] if folder not in sys.path]
-        from tocsin_detector.samples import Samples
         from tocsin_detector.spec import ModelSpec, TrainingSettings
-        from tocsin_detector.training import train
+        from tocsin_detector.training.local import train
+        from tocsin_detector.training.samples import Samples
 
         spec, settings = ModelSpec(**JOB["model"]), TrainingSettings(**JOB["training"])
         samples = Samples(**np.load(WORK / f"site-{self._number}.npz"))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tocsin_cli.errors import CliError
+from tocsin_system.errors import TocsinError
 
 Report = dict[str, Any]
 
@@ -17,7 +17,7 @@ def run_in_scratch(measure: Callable[[Path], Report], show: Callable[[Report], N
     folder = Path(tempfile.mkdtemp(prefix="tocsin-bench-"))
     try:
         report = measure(folder)
-    except CliError as error:
+    except TocsinError as error:
         sys.exit(f"{error} The logs are in {folder}.")
     shutil.rmtree(folder)
     if as_json:

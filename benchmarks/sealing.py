@@ -24,7 +24,7 @@ from rich.console import Console
 from rich.table import Table
 
 import tocsin_sealing as sealing
-from tocsin_ledger.charter import Charter
+from tocsin_ledger.record.charter import Charter
 from tocsin_sealing.openssl import libcrypto
 from tocsin_sealing.testing import deal_insecure_key
 

@@ -1,12 +1,32 @@
+import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.namespaces import network  # noqa: F401 (a fixture)
-from tocsin_cli.children import TOCSIN
+from tests.support.namespaces import network  # noqa: F401 (a fixture)
+from tocsin_services.processes import TOCSIN
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+LACKING = re.compile("could not import|is not installed|is not on the PATH|is not at")
+
+
+def _fail_if_lacking(report):
+    """CI installs all that the tests need, so there a lack is a fault. What its kernel forbids is not."""
+    if report.skipped and os.environ.get("CI") == "true" and LACKING.search(reason := str(report.longrepr)):
+        report.outcome, report.longrepr = "failed", f"With CI=true this may not be skipped: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_lacking((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_lacking((yield))
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +39,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def devnet(tmp_path_factory):
     """A chain and an IPFS node: `rpc_url`, `ipfs_api`, `chain_id`, `faucet_key`. Ordinary calls only."""
-    from tocsin_cli.devnet.launch import run_devnet
+    from tocsin_services.devnet.launch import run_devnet
 
     with run_devnet(tmp_path_factory.mktemp("devnet")) as running:
         yield running
@@ -28,7 +48,7 @@ def devnet(tmp_path_factory):
 @pytest.fixture(scope="session")
 def anvil(tmp_path_factory):
     """A plain Anvil, for tests that move its clock or roll it back: `rpc_url`, `chain_id`, `faucet_key`."""
-    from tocsin_cli.devnet.plain import run_plain_chain
+    from tests.support.plain_chain import run_plain_chain
 
     with run_plain_chain(tmp_path_factory.mktemp("anvil")) as running:
         yield running

@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 
 from tocsin_detector.alerts.alert import Alert
+from tocsin_detector.alerts.calibration import Calibration, beside
+from tocsin_detector.alerts.scoring import Scorer, Threshold
 from tocsin_detector.alerts.stream import AlertStream, Policy, Watch, categories, judge
 from tocsin_detector.alerts.suppression import Rule
-from tocsin_detector.calibration import Calibration, beside
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema, schema_of
+from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.features.windows import Windower, columns_read
 from tocsin_detector.flows import FlowParser, Flows
 from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_detector.flows.errors import UnknownFormatError
 from tocsin_detector.flows.schema import FLOW
-from tocsin_detector.home import HomeNetwork
-from tocsin_detector.model_file import Model, load_model
-from tocsin_detector.scoring import Scorer, Threshold
+from tocsin_detector.model.file import Model, load_model
 
 Frame = Any
 """`Flows`, or a polars or pandas DataFrame with the columns of the model's schema or of a known log."""

@@ -7,8 +7,8 @@ from typing import TypeVar
 import polars as pl
 from pydantic import BaseModel, ValidationError
 
-from tocsin_detector.atomic import replace_file
 from tocsin_detector.errors import DetectorError
+from tocsin_system.files import write_durably
 
 Header = TypeVar("Header", bound=BaseModel)
 
@@ -16,7 +16,7 @@ Header = TypeVar("Header", bound=BaseModel)
 def write_stored(path: Path, header: BaseModel, table: pl.DataFrame) -> None:
     content = io.BytesIO()
     table.write_parquet(content, compression="lz4", metadata={"tocsin": header.model_dump_json()})
-    replace_file(path, content.getvalue(), private=True)
+    write_durably(path, content.getvalue(), 0o600)
 
 
 def read_stored(path: Path, kind: type[Header], what: str) -> tuple[Header, pl.DataFrame]:

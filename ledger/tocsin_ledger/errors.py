@@ -1,7 +1,9 @@
 """What can go wrong on the ledger. Bad data blames its sender; failed transport is retried."""
 
+from tocsin_system.errors import TocsinError
 
-class LedgerError(Exception):
+
+class LedgerError(TocsinError):
     """The message is one sentence, fit to show to an operator."""
 
 
@@ -23,3 +25,12 @@ class Refused(LedgerError):
     def __init__(self, error: str, sentence: str) -> None:
         super().__init__(sentence)
         self.error = error
+
+
+class Broken(LedgerError):
+    """The record says what the contracts would not have done, so nothing after it can be replayed."""
+
+    def __init__(self, rule: str, message: str, member: int | None = None, round_: int | None = None) -> None:
+        """`round_` is the one under way unless given."""
+        super().__init__(message)
+        self.rule, self.member, self.round = rule, member, round_

@@ -1,1 +1,1 @@
-"""The `tocsin` command, the devnet and the demo."""
+"""The `tocsin` command, the demo and the simulator."""

@@ -5,15 +5,15 @@ import gc
 import importlib
 import pkgutil
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 from typer.main import get_group
 
 from tocsin_cli import commands
-from tocsin_cli.errors import KNOWN_ERRORS, sentence_of
-from tocsin_cli.output import printable
+from tocsin_system.errors import KNOWN_ERRORS, sentence_of
+from tocsin_system.text import printable
 
 # As a new user meets them: trying it, detecting, founding, running, changing, checking and responding.
 _ORDER = (
@@ -27,11 +27,9 @@ class _Commands(TyperGroup):
     """Loads a module of commands only when it is asked for one, so that each starts quickly."""
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        # A module such as model_files adds to the group that it is named after.
-        named = [module for module in _MODULES if module.partition("_")[0] == cmd_name]
-        for modules in (named, *([module] for module in _MODULES)):
-            if modules and cmd_name not in self.commands:
-                self.commands.update(_commands_of(modules))
+        for module in sorted(_MODULES, key=lambda module: module != cmd_name):
+            if cmd_name not in self.commands:
+                self.commands.update(_commands_of([module]))
         return self.commands.get(cmd_name)
 
     def list_commands(self, ctx: Any) -> list[str]:
@@ -59,9 +57,21 @@ app = typer.Typer(
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tocsin {version('tocsin')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _nothing() -> None:
-    # Typer makes a group only of an app that has commands already, or this.
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
     pass
 
 

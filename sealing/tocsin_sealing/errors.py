@@ -1,7 +1,9 @@
 """Errors of sealing."""
 
+from tocsin_system.errors import TocsinError
 
-class SealingError(Exception):
+
+class SealingError(TocsinError):
     """The message is one sentence that names the cause."""
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tocsin_cli.children import Child, Children, free_port
+from tocsin_services.processes import Child, Children, free_port
 
 # Loaded by every Python process of these tests. It stops a packet to another host before it is sent.
 # It also makes the first worker that opens the file named in `fatal` kill itself.

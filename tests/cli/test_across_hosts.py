@@ -10,12 +10,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.cli.chains import ask, call, eventually, faucet, post, sign
-from tocsin_cli.children import Children, accepts, free_port
-from tocsin_cli.devnet.launch import run_devnet
-from tocsin_cli.errors import CliError
-from tocsin_cli.kubo import Kubo, new_swarm_key
-from tocsin_cli.swarm import run_kubo
+from tests.support.chains import ask, call, eventually, faucet, post, sign
+from tocsin_services.devnet.launch import run_devnet
+from tocsin_services.errors import ServiceError
+from tocsin_services.ipfs.daemon import Kubo, new_swarm_key
+from tocsin_services.ipfs.supervisor import run_kubo
+from tocsin_services.processes import Children, accepts, free_port
 
 API_PORT = 5001
 
@@ -153,5 +153,5 @@ def test_only_pinned_blobs_outlast_collection(network, tmp_path):
 def test_kubo_never_starts_without_a_swarm_key(tmp_path):
     (tmp_path / "swarm.key").write_text("")
     kubo = Kubo(tmp_path / "ipfs", tmp_path / "swarm.key", free_port(), free_port())
-    with Children(tmp_path) as children, pytest.raises(CliError, match="not an IPFS swarm key"):
+    with Children(tmp_path) as children, pytest.raises(ServiceError, match="not an IPFS swarm key"):
         kubo.start(children)

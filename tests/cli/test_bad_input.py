@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
-from tocsin_cli.children import free_port
-from tocsin_cli.directory import Directory
+from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tocsin_node.member.directory import Directory
+from tocsin_services.processes import free_port
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_a_wrong_invitation_key_or_endpoint(refuse, ask, devnet):
     status = ("status", "--dir", "a")
     members = Directory(Path("federation")).federation().addresses.members
     site.change_settings(ledger={"contract": members})
-    refuse("not this release's Rounds contract", *status)
+    refuse("not the Rounds contract of a release", *status)
     site.change_settings(ledger={"contract": "0x" + "12" * 20})
     refuse("has no contract", *status)
     site.change_settings(ledger={"chain_id": 5})

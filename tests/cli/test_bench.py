@@ -10,20 +10,22 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.node.test_learner import VIEW
-from tocsin_cli.bench import defences, summary, tables
-from tocsin_cli.bench.curious import Leakage
-from tocsin_cli.bench.federation import Federation
-from tocsin_cli.bench.records import read_runs, write_csv
+from tocsin_cli.bench import defences
+from tocsin_cli.bench.leakage import Leakage
+from tocsin_cli.bench.report import summary, tables
+from tocsin_cli.bench.report.records import read_runs, write_csv
+from tocsin_cli.bench.rounds import SimulatedFederation
+from tocsin_cli.bench.scenario import build_scenario
+from tocsin_cli.bench.setup import ScenarioOptions, SplitKind
 from tocsin_cli.bench.simulation import simulate
 from tocsin_cli.errors import CliError
 from tocsin_cli.main import app
-from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions, SplitKind
-from tocsin_cli.site_data import SiteData
+from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.model_file import load_model
-from tocsin_detector.synthetic import write_site_logs
-from tocsin_ledger.rules import Verdict, sites_of
+from tocsin_detector.model.file import load_model
+from tocsin_ledger.terms import Verdict, sites_of
+from tocsin_node.errors import NodeError
+from tocsin_node.learning.fixed_traffic import SiteData
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +89,7 @@ def test_a_site_s_data_survives_its_file(small, tmp_path):
     for field in ("inputs", "targets", "families", "hosts", "variants"):
         assert np.array_equal(getattr(loaded.training, field), getattr(site.training, field))
     (tmp_path / "site").write_bytes(b"not tensors")
-    with pytest.raises(CliError, match="not a site's data"):
+    with pytest.raises(NodeError, match="not a site's data"):
         SiteData.load(tmp_path / "site")
 
 
@@ -110,7 +112,7 @@ def test_a_bad_scenario_is_refused_with_its_cause(logs, change, message):
 
 def test_garbage_spoils_only_its_own_cohort():
     scenario = build_scenario(ScenarioOptions(sites=6, attack="garbage", model="mlp"))
-    outcome = Federation(scenario).play(1).outcome
+    outcome = SimulatedFederation(scenario).play(1).outcome
     spoilt = [any(scenario.sites[site].attack for site in sites_of(cohort)) for cohort in outcome.cohorts]
     assert list(outcome.verdicts) == [Verdict.HARMFUL if each else Verdict.ACCEPTED for each in spoilt]
 

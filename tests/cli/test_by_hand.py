@@ -11,14 +11,14 @@ from pathlib import Path
 import pytest
 import requests
 
-from tests.federation import found
-from tocsin_cli.children import TOCSIN, Children, accepts, free_port
-from tocsin_cli.devnet import launch
-from tocsin_cli.devnet.plain import run_plain_chain
-from tocsin_cli.directory import Directory
-from tocsin_detector.model_file import load_model
+from tests.support.federation import found
+from tests.support.plain_chain import run_plain_chain
+from tocsin_detector.model.file import load_model
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.bundle import export_bundle
+from tocsin_node.member.directory import Directory
+from tocsin_services.devnet import launch
+from tocsin_services.processes import TOCSIN, Children, accepts, free_port
 
 DOCS = Path(__file__).parents[2] / "docs"
 

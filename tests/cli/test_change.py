@@ -2,11 +2,11 @@
 
 import json
 
-from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
-from tests.federation import Member, found
-from tocsin_cli.directory import Directory
-from tocsin_detector.model_file import load_model
-from tocsin_ledger.records import Ending
+from tests.support.federation import Member, found
+from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tocsin_detector.model.file import load_model
+from tocsin_ledger.terms import Ending
+from tocsin_node.member.directory import Directory
 
 
 def approve(ask, proposal, sites=(0, 1)):
@@ -21,7 +21,7 @@ def between_rounds(lab):
 
 
 def test_a_year_of_changes(tmp_path, devnet, ask, refuse, run):
-    from tocsin_cli.devnet.plain import run_plain_chain
+    from tests.support.plain_chain import run_plain_chain
 
     with run_plain_chain(tmp_path / "chain") as chain:
         lab = found(tmp_path / "federation", devnet, chain=chain, interval=3600)
@@ -104,7 +104,7 @@ def test_a_site_pins_a_round_and_a_new_federation_continues_from_it(tmp_path, de
 
 
 def test_a_site_keeps_its_model_when_the_new_one_is_worse_for_it(tmp_path, devnet):
-    from tocsin_detector.model_file import save_model
+    from tocsin_detector.model.file import save_model
 
     lab = found(tmp_path / "federation", devnet, rounds=1)
     site, scenario = lab.sites[0], lab.scenario
@@ -114,3 +114,28 @@ def test_a_site_keeps_its_model_when_the_new_one_is_worse_for_it(tmp_path, devne
     lab.settle()
     assert (load_model(site.directory.model_file).weights == own).all()
     assert load_model(lab.sites[1].directory.model_file).hash == lab.history.model.hash.hex()
+
+
+def test_the_admin_funds_invites_again_and_withdraws(tmp_path, devnet, ask, refuse):
+    lab = found(tmp_path / "federation", devnet)
+    chain, site = lab.federation.chain, lab.sites[2]
+    account = site.directory.account.address
+    assert ask("member", "fund")["wei"] == {}
+    site.federation.sender.send(lab.admin.account.address, value=chain.balance(account) * 999 // 1000)
+    before = chain.balance(account)
+    assert ask("member", "fund")["wei"] == {account: chain.balance(account) - before}
+    assert chain.balance(account) > 10 * before
+
+    site.directory.change_settings(ledger={"rpc_url": None})
+    refuse("knows no chain", "status", "--dir", site.directory.path)
+    assert ask("join", ask("member", "invite", "site-2")["invitation"], "--dir", site.directory.path)[
+        "admitted"
+    ]
+    assert ask("status", "--dir", site.directory.path)["contract"] == lab.history.addresses.rounds
+    refuse("No member is called", "member", "invite", "nobody")
+
+    proposal = ask("federation", "pause")["proposal"]
+    refuse("not the admin", "member", "withdraw", proposal, "--dir", site.directory.path)
+    ask("member", "withdraw", proposal)
+    assert ask("status")["proposals"] == []
+    refuse("is not open", "member", "approve", proposal, "--dir", site.directory.path)

@@ -12,15 +12,15 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from tests.federation import found
-from tocsin_cli.children import Children
+from tests.support.federation import found
 from tocsin_cli.demo.stage import start_member
-from tocsin_cli.devnet import launch
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.bundle import export_bundle
-from tocsin_ledger.envelopes import Envelopes
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.records import Ending, Phase
+from tocsin_ledger.rounds.envelopes import Envelopes
+from tocsin_ledger.terms import Ending, Phase
+from tocsin_services.devnet import launch
+from tocsin_services.processes import Children
 
 VICTIMS = ("site-3", "site-0", "aggregator", "ipfs", "chain")  # site-0 is a keyholder, and site-3 is not
 PHASES = (Phase.SUBMIT, Phase.OPEN, Phase.SCORE, Phase.COMMIT)

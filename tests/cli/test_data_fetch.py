@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tocsin_cli.children import free_port
-from tocsin_cli.datasets import DATASETS, PublicFile, fetch
-from tocsin_cli.errors import CliError
+from tocsin_detector.data.public import DATASETS, PublicFile, fetch
+from tocsin_detector.errors import DetectorError
+from tocsin_services.processes import free_port
 
 CONTENT = b"0,tcp,http\n" * 1000
 
@@ -46,14 +46,14 @@ def test_a_file_is_downloaded_once(mirror, file, tmp_path):
 def test_a_wrong_download_leaves_nothing(mirror, file, tmp_path, served, cause):
     if served:
         (mirror.folder / file.name).write_bytes(served)
-    with pytest.raises(CliError, match=cause):
+    with pytest.raises(DetectorError, match=cause):
         fetch(file, tmp_path / "out")
     assert not list((tmp_path / "out").iterdir())
 
 
 def test_a_users_file_of_the_same_name_is_kept(file, tmp_path):
     (tmp_path / file.name).write_text("mine")
-    with pytest.raises(CliError, match="move it away"):
+    with pytest.raises(DetectorError, match="move it away"):
         fetch(file, tmp_path)
     assert (tmp_path / file.name).read_text() == "mine"
 

@@ -1,11 +1,13 @@
 import json
+import re
 import signal
+from http.client import HTTPConnection
 
 import psutil
 import pytest
 
-from tocsin_cli.children import TOCSIN, Children
-from tocsin_detector.model_file import load_model
+from tocsin_detector.model.file import load_model
+from tocsin_services.processes import TOCSIN, Children
 
 
 def document(result):
@@ -45,6 +47,24 @@ def test_no_process_is_left_behind(tmp_path, cause):
         _, alive = psutil.wait_procs(family, timeout=10)
         assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
     assert "Traceback" not in demo.log.read_text()
+
+
+def test_a_demo_that_keeps_running_serves_its_ledger_until_it_is_stopped(tocsin, tmp_path):
+    command = [*TOCSIN, "demo", "--sites", "3", "--attackers", "0", "--rounds", "1", "--keep-running"]
+    with Children(tmp_path / "logs") as children:
+        demo = children.start("demo", command, cwd=tmp_path)
+        demo.wait_until(lambda: "Ctrl-C stops" in demo.log.read_text(), 300)
+        page = HTTPConnection(
+            "127.0.0.1", int(re.search(r"http://127.0.0.1:(\d+)/", demo.log.read_text())[1])
+        )
+        page.request("GET", "/rounds/1")
+        assert page.getresponse().status == 200
+        assert document(tocsin("status", "--dir", "tocsin-demo/federation", "--json"))["finished"]
+        family = psutil.Process(demo.pid).children(recursive=True)
+        demo.process.send_signal(signal.SIGINT)
+        assert demo.process.wait(120) == 130
+        _, alive = psutil.wait_procs(family, timeout=10)
+        assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
 
 
 @pytest.mark.long

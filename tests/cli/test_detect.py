@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from tests.detector.traffic import HEADER, PROVENANCE, SPEC, model, probe, probes
-from tocsin_cli.children import TOCSIN
-from tocsin_detector.model_file import save_model
-from tocsin_detector.synthetic import write_site_logs
+from tocsin_detector.data.synthetic import write_site_logs
+from tocsin_detector.model.file import save_model
+from tocsin_services.processes import TOCSIN
 
 DETECT = ("detect", "--model", "model.safetensors")
 

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.cli.chains import faucet, history, transact
-from tocsin_cli.children import free_port
-from tocsin_cli.devnet import launch
-from tocsin_cli.devnet.processes import has_ended, service_of
-from tocsin_cli.devnet.settings import prepare
-from tocsin_cli.errors import CliError
+from tests.support.chains import faucet, history, transact
+from tocsin_services.devnet import launch
+from tocsin_services.devnet.processes import has_ended, service_of
+from tocsin_services.devnet.settings import prepare
+from tocsin_services.errors import ServiceError
+from tocsin_services.processes import free_port
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_up_status_down_and_up_again_keep_the_ledger(tocsin, directory):
 
     launch.up(directory)
     assert launch.status(directory)["pids"] == state["pids"]
-    with pytest.raises(CliError, match="already running"):
+    with pytest.raises(ServiceError, match="already running"):
         launch.up(directory, rpc_port=free_port())
 
     assert "has stopped" in tocsin("devnet", "down").stdout
@@ -82,16 +82,16 @@ def test_a_port_in_use_is_one_sentence(tocsin, directory):
 )
 def test_a_bad_option_is_explained_and_not_remembered(directory, choices, cause):
     before = prepare(directory)
-    with pytest.raises(CliError, match=cause):
+    with pytest.raises(ServiceError, match=cause):
         launch.up(directory, **choices)
     assert prepare(directory) == before
 
 
 def test_a_directory_that_is_no_devnet_is_left_alone(directory):
-    with pytest.raises(CliError, match="no devnet in"):
+    with pytest.raises(ServiceError, match="no devnet in"):
         launch.down(directory)
     directory.mkdir()
     (directory / "swarm.key").write_text("a site's own")
-    with pytest.raises(CliError, match=r"holds swarm\.key"):
+    with pytest.raises(ServiceError, match=r"holds swarm\.key"):
         launch.up(directory)
     assert (directory / "swarm.key").read_text() == "a site's own"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
-from tests.federation import Lab, Member, tiny_scenario
-from tocsin_cli.bench.groups import split_into_groups
-from tocsin_cli.directory import Directory
-from tocsin_detector.model_file import load_model, save_model
+from tests.support.federation import Lab, Member, tiny_scenario
+from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tocsin_cli.bench.groups.comparison import split_into_groups
+from tocsin_detector.model.file import load_model, save_model
+from tocsin_node.member.directory import Directory
 
 GROUPS = ("cameras", "plugs")
 RULES = ("--group", "cameras=site-0[0-2]", "--group", "plugs=*")

@@ -5,11 +5,11 @@ import psutil
 import pytest
 import requests
 
-from tests.cli.chains import eventually
-from tocsin_cli.children import TOCSIN, Children, free_port
-from tocsin_cli.devnet.processes import has_ended
-from tocsin_cli.errors import CliError
-from tocsin_cli.kubo import Kubo
+from tests.support.chains import eventually
+from tocsin_services.devnet.processes import has_ended
+from tocsin_services.errors import ServiceError
+from tocsin_services.ipfs.daemon import Kubo
+from tocsin_services.processes import TOCSIN, Children, free_port
 
 
 def write_settings(directory, **ipfs):
@@ -43,5 +43,5 @@ def test_the_api_is_never_opened_to_other_hosts(tocsin, tmp_path):
 
 
 def test_the_swarm_listens_on_an_address_not_a_name(tmp_path):
-    with pytest.raises(CliError, match="an IP address"):
+    with pytest.raises(ServiceError, match="an IP address"):
         Kubo(tmp_path / "ipfs", tmp_path / "swarm.key", 5001, 4001, "localhost")

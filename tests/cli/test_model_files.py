@@ -6,20 +6,20 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.detector.traffic import HEADER, model, probes
-from tocsin_cli.bench.federation import Federation
+from tocsin_cli.bench.rounds import SimulatedFederation
+from tocsin_cli.bench.scenario import build_scenario
+from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_cli.errors import CliError
 from tocsin_cli.main import app
-from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions
-from tocsin_detector.decoys import for_validation
-from tocsin_detector.evaluation import losses
+from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.features import spec_for
 from tocsin_detector.flows import Flows, InputSettings, Schema
-from tocsin_detector.model_file import load_model, save_model
-from tocsin_detector.network import initial_weights
-from tocsin_detector.samples import labelled_samples
-from tocsin_detector.synthetic import write_site_logs
-from tocsin_node.traffic import LoggedTraffic
+from tocsin_detector.model.file import load_model, save_model
+from tocsin_detector.model.torch_runner import initial_weights
+from tocsin_detector.training.decoys import for_validation
+from tocsin_detector.training.losses import losses
+from tocsin_detector.training.samples import labelled_samples
+from tocsin_node.learning.traffic import LoggedTraffic
 
 
 def run(*arguments):
@@ -56,7 +56,7 @@ def test_sites_with_no_labels_train_through_the_gate(architecture, tmp_path):
     for site, log in enumerate(logs):
         log.write_text(HEADER + probes(range(1000 * site, 1000 * site + 100)))
     scenario = build_scenario(ScenarioOptions(data=logs, model=architecture))
-    federation = Federation(scenario)
+    federation = SimulatedFederation(scenario)
     assert all(federation.play(number).outcome.step for number in (1, 2, 3))
     flows = for_validation(scenario.spec, scenario.test)
     before, after = (losses(scenario.spec, w, flows) for w in (scenario.weights, federation.weights))

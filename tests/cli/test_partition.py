@@ -4,13 +4,13 @@ import json
 import time
 from contextlib import ExitStack
 
-from tests.cli.in_process import ask, run  # noqa: F401 (fixtures)
-from tocsin_cli.children import TOCSIN, Children, accepts
+from tests.support.in_process import ask, run  # noqa: F401 (fixtures)
 from tocsin_cli.demo.stage import ONE_THREAD
-from tocsin_cli.devnet.launch import run_devnet
-from tocsin_cli.directory import Directory
-from tocsin_detector.synthetic import write_site_logs
-from tocsin_ledger.rules import sites_of
+from tocsin_detector.data.synthetic import write_site_logs
+from tocsin_ledger.terms import sites_of
+from tocsin_node.member.directory import Directory
+from tocsin_services.devnet.launch import run_devnet
+from tocsin_services.processes import TOCSIN, Children, accepts
 
 
 def test_rounds_go_on_through_a_partition_and_the_lost_site_returns(tmp_path, network, ask):

@@ -14,18 +14,18 @@ import psutil
 import pytest
 
 from tests.cli.clusters import cluster, running_cluster, watch  # noqa: F401 (fixtures)
-from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
-from tocsin_cli import scenario
-from tocsin_cli.bench.records import read_runs
-from tocsin_cli.children import TOCSIN, free_port
-from tocsin_cli.errors import CliError
-from tocsin_cli.scenario_options import ScenarioOptions
-from tocsin_cli.workers.needs import Needs
-from tocsin_detector.evaluation import evaluate
+from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tocsin_cli.bench import scenario
+from tocsin_cli.bench.report.records import read_runs
+from tocsin_cli.bench.setup import ScenarioOptions
+from tocsin_detector.data.synthetic import write_site_logs
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.evaluation.samples import evaluate
 from tocsin_detector.flows import read_flows
-from tocsin_detector.model_file import load_model, save_model
-from tocsin_detector.samples import Samples, labelled_samples
-from tocsin_detector.synthetic import write_site_logs
+from tocsin_detector.model.file import load_model, save_model
+from tocsin_detector.parallel.needs import Needs
+from tocsin_detector.training.samples import Samples, labelled_samples
+from tocsin_services.processes import TOCSIN, free_port
 
 SMALL = ("--model", "mlp", "--rounds", 1, "--attackers", 1)
 SWEEP = (*SMALL, "--seed", "1-2", "--attack", "none,backdoor", "--defence", "tocsin", "median")
@@ -212,13 +212,13 @@ def test_a_worker_that_differs_is_refused(tmp_path):
     (log := tmp_path / "conn.log").write_text("one")
     needs = Needs.of([log])
     needs.check()
-    with pytest.raises(CliError, match=r"has polars .*, not 0\.1; install the same"):
+    with pytest.raises(DetectorError, match=r"has polars .*, not 0\.1; install the same"):
         needs.model_copy(update={"versions": needs.versions | {"polars": "0.1"}}).check()
     log.write_text("other")
-    with pytest.raises(CliError, match="has other content in"):
+    with pytest.raises(DetectorError, match="has other content in"):
         needs.check()
     log.unlink()
-    with pytest.raises(CliError, match=r"cannot read .* at the same paths"):
+    with pytest.raises(DetectorError, match=r"cannot read .* at the same paths"):
         needs.check()
 
 
@@ -234,7 +234,7 @@ def test_a_bad_sweep_is_refused_before_any_run(refuse, data, tmp_path, monkeypat
     refuse("either --scheduler or --jobs", *sweep, "--scheduler", "127.0.0.1:1", "--jobs", 2)
     for address in ("", ":8786", "inproc://a/1/1", "127.0.0.1", "tcp://127.0.0.1:port"):
         refuse("not a scheduler's address", *sweep, "--scheduler", address)
-    monkeypatch.setattr("tocsin_cli.workers.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("tocsin_detector.parallel.cluster._CONNECT_SECONDS", 0.2)
     refuse("No Dask scheduler can be reached", *sweep, "--scheduler", f"127.0.0.1:{free_port()}")
     monkeypatch.setitem(sys.modules, "distributed", None)
     refuse("pip install 'tocsin[dask]'", *sweep, "--scheduler", "127.0.0.1:1")

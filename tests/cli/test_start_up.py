@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
 from tests.fixtures.make import VERSION_1
-from tocsin_detector.synthetic import write_site_logs
+from tocsin_detector.data.synthetic import write_site_logs
 
 
 def loaded(*arguments, cwd):
@@ -33,5 +34,6 @@ def test_heavy_libraries_are_left_alone(tmp_path, arguments, needed, spared):
     assert needed in modules and not spared & modules
 
 
-def test_a_group_has_the_commands_of_every_module_that_adds_to_it(tocsin):
-    assert {"pull", "tune"} <= set(tocsin("model", "--help").stdout.split())
+def test_the_version_is_the_installed_one(tocsin):
+    shown = tocsin("--version")
+    assert (shown.returncode, shown.stdout) == (0, f"tocsin {version('tocsin')}\n")

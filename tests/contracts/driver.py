@@ -6,21 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from tocsin_ledger import governance
-from tocsin_ledger.abi import interface
-from tocsin_ledger.accounts import new_account, read_account
-from tocsin_ledger.blobs import raw_cid, sha256
-from tocsin_ledger.ceremony import Ceremony
-from tocsin_ledger.chain import Chain
-from tocsin_ledger.charter import Charter
+from tocsin_ledger.blobs.blob import raw_cid, sha256
+from tocsin_ledger.blobs.ipfs import Ipfs
 from tocsin_ledger.errors import Refused
-from tocsin_ledger.federation import Federation
-from tocsin_ledger.ipfs import Ipfs
-from tocsin_ledger.joining import JoinRequest
-from tocsin_ledger.records import Phase
-from tocsin_ledger.rules import STEPS, sites_of
-from tocsin_ledger.rules.scores import Score, encode_scores
-from tocsin_ledger.sender import Sender
+from tocsin_ledger.ethereum.accounts import new_account, read_account
+from tocsin_ledger.ethereum.rpc import Chain
+from tocsin_ledger.governance import changes
+from tocsin_ledger.governance.ceremony import Ceremony
+from tocsin_ledger.governance.join_request import JoinRequest
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.member.sender import Sender
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.rules import STEPS, Score, encode_scores, interface
+from tocsin_ledger.terms import Phase, sites_of
 
 MODULUS = b"\xc3" * 256
 HASH = sha256(b"a blob")
@@ -55,8 +53,8 @@ class Driver:
         """The last account is an aggregator's."""
         sender = Sender(Chain(chain.rpc_url), read_account(chain.faucet_key))
         accounts = [new_account() for _ in range(sites + 1)]
-        governance.top_up(sender, [account.address for account in accounts])
-        admin = governance.deploy(
+        changes.top_up(sender, [account.address for account in accounts])
+        admin = changes.deploy(
             sender,
             Ipfs(devnet.ipfs_api),
             charter=Charter(model={}, training={}, weight_count=1),
@@ -86,7 +84,7 @@ class Driver:
 
     def stranger(self):
         account = new_account()
-        governance.top_up(self.admin.sender, [account.address])
+        changes.top_up(self.admin.sender, [account.address])
         return account
 
     def call(self, who, contract, function, *arguments):

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.contracts.driver import CID, HASH, Driver, refused
-from tocsin_ledger.blobs import Blob
-from tocsin_ledger.records import Terms
+from tocsin_ledger.blobs.blob import Blob
+from tocsin_ledger.terms import Terms
 
 BURST, SPACING = 20, 30
 

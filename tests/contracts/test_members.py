@@ -3,12 +3,18 @@ import eth_utils
 import pytest
 
 from tests.contracts.driver import CID, HASH, MODULUS, Driver, ceremony_of, refused, request_of
-from tocsin_ledger import governance
-from tocsin_ledger.abi import interface
-from tocsin_ledger.accounts import new_account
-from tocsin_ledger.governance import describe, propose, propose_admission, propose_key, propose_removal
-from tocsin_ledger.records import Change, Phase, Role, Terms
-from tocsin_ledger.refusals import SENTENCES
+from tocsin_ledger.ethereum.accounts import new_account
+from tocsin_ledger.governance import changes
+from tocsin_ledger.governance.changes import (
+    describe,
+    propose,
+    propose_admission,
+    propose_key,
+    propose_removal,
+)
+from tocsin_ledger.member.refusals import SENTENCES
+from tocsin_ledger.rules import interface
+from tocsin_ledger.terms import Change, Phase, Role, Terms
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +190,7 @@ def test_the_admin_changes_only_when_the_nominee_accepts(d):
     heir = d.stranger()
     with refused("NotNominee"):
         d.call(heir, "Members", "acceptAdmin")
-    d.approve(governance.propose_handover(d.admin, heir.address))
+    d.approve(changes.propose_handover(d.admin, heir.address))
     stale = propose(d.admin, Change.PAUSE)
     d.call(heir, "Members", "acceptAdmin")
     assert d.history.admin == heir.address

@@ -3,10 +3,9 @@ import random
 import pytest
 
 from tests.contracts.driver import BETTER, CANDIDATES, CID, HASH, SAME, SUMS, WORSE, Driver, refused
-from tocsin_ledger.abi import interface
-from tocsin_ledger.records import Ending, Phase, Terms
-from tocsin_ledger.rules import STEPS, Score, Verdict, bitmap_of
-from tocsin_ledger.sender import MAX_GAS, Sender
+from tocsin_ledger.member.sender import MAX_GAS, Sender
+from tocsin_ledger.rules import STEPS, Score, interface
+from tocsin_ledger.terms import Ending, Phase, Terms, Verdict, bitmap_of
 
 
 @pytest.fixture(scope="module")

@@ -8,23 +8,13 @@ from itertools import product
 import pytest
 
 from tocsin_ledger import rules
-from tocsin_ledger.abi import interface
-from tocsin_ledger.accounts import read_account
-from tocsin_ledger.chain import Chain
-from tocsin_ledger.rules import (
-    Outcome,
-    Report,
-    Score,
-    Standing,
-    Verdict,
-    bitmap_of,
-    gate,
-    panel,
-    sites_of,
-    trust,
-)
-from tocsin_ledger.rules.scores import encode_scores
-from tocsin_ledger.sender import Sender
+from tocsin_ledger.ethereum.accounts import read_account
+from tocsin_ledger.ethereum.rpc import Chain
+from tocsin_ledger.member.sender import Sender
+from tocsin_ledger.rules import Outcome, Report, Score, Standing, interface
+from tocsin_ledger.rules.v1 import gate, panel, trust
+from tocsin_ledger.rules.v1.scores import encode_scores
+from tocsin_ledger.terms import TRUST_SCALE, Verdict, bitmap_of, sites_of
 
 
 def plain(value):
@@ -201,7 +191,7 @@ def test_rounds_from_any_standings_are_the_same(both, seed):
     count, size = dice.choice([4, 9, 30, 256]), dice.choice([1, 3, 4])
     standings = [
         Standing(
-            trust=dice.choice([0, 100, rules.TRUST_SCALE, dice.randint(0, rules.TRUST_SCALE)]),
+            trust=dice.choice([0, 100, TRUST_SCALE, dice.randint(0, TRUST_SCALE)]),
             excluded=dice.random() < 0.2,
             strikes=dice.choice([0, 3, 255]),
             marks=dice.choice([0, 0, 2, dice.getrandbits(8)]),

@@ -16,18 +16,19 @@ import pytest
 from syslog_rfc5424_parser import SyslogMessage
 
 from tests.detector.traffic import PROVENANCE, SPEC, flag_all, flows_of, model, probe, probes, sites
-from tocsin_detector.alerts import formats, grouping, groups
+from tocsin_detector.alerts import formats, grouping
+from tocsin_detector.alerts import open_alerts as groups
 from tocsin_detector.alerts.community import community_id
+from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.alerts.sinks import Syslog
 from tocsin_detector.alerts.suppression import load_rules
-from tocsin_detector.alerts.watchlist import WatchList
+from tocsin_detector.alerts.watchlist import ListedAddresses
 from tocsin_detector.detector import Detector
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import default_spec, feature_names, schema_of
 from tocsin_detector.flows import read_flows
-from tocsin_detector.model_file import Model
-from tocsin_detector.network import initial_weights, weight_count
-from tocsin_detector.scoring import Threshold
+from tocsin_detector.model.file import Model
+from tocsin_detector.model.torch_runner import initial_weights, weight_count
 
 HOSTILE = '=cmd|"/c calc" \\ dst=6.6.6.6\r\n\u2028\x1b[2J;@SUM(1)'
 
@@ -162,14 +163,14 @@ def test_a_bad_rule_is_refused(tmp_path, rule, complaint):
 def test_a_watch_list_marks_the_models_alerts_and_raises_its_own(tmp_path):
     path, flows = tmp_path / "watchlist.json", flows_of(probe(0), probe(1, "198.18.0.2"))
     quiet = Detector(model(), Threshold(1000))
-    assert not quiet.alerts(flows, watch=WatchList(path))
+    assert not quiet.alerts(flows, watch=ListedAddresses(path))
     entries = [
         {"address": f"198.18.0.{n}", "expires": time.time() + t, "sites": 2} for n, t in ((1, 999), (2, -1))
     ]
     path.write_text(json.dumps({"version": 1, "entries": entries}))
-    (raised,) = quiet.alerts(flows, watch=WatchList(path))
+    (raised,) = quiet.alerts(flows, watch=ListedAddresses(path))
     assert (raised.by_model, raised.evidence) == (False, ["198.18.0.1 was reported by 2 sites"])
-    marked = flag_all().alerts(flows, watch=WatchList(path))
+    marked = flag_all().alerts(flows, watch=ListedAddresses(path))
     assert [(alert.by_model, len(alert.evidence)) for alert in marked] == [(True, 1), (True, 0)]
 
 

@@ -9,24 +9,26 @@ import torch
 from torch import nn
 
 from tests.detector.traffic import PROVENANCE, model, sites, splits
-from tocsin_detector import architectures, onnx_file
+from tocsin_detector import architectures
+from tocsin_detector.alerts.calibration import Budget, Calibration
+from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.architectures import BUILT_IN, LABEL_FREE
-from tocsin_detector.calibration import Budget, Calibration
-from tocsin_detector.decoys import for_validation
 from tocsin_detector.detector import Detector
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.evaluation import evaluate, losses
+from tocsin_detector.evaluation.samples import evaluate
 from tocsin_detector.features import default_spec, layout_of
 from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import Schema
-from tocsin_detector.model_file import Model
-from tocsin_detector.network import initial_weights, network_with, probabilities
+from tocsin_detector.model import onnx as onnx_file
+from tocsin_detector.model.file import Model
+from tocsin_detector.model.torch_runner import initial_weights, network_with, probabilities
 from tocsin_detector.recipes import default_training
-from tocsin_detector.samples import Samples
-from tocsin_detector.scoring import Threshold
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.training import train
-from tocsin_detector.tuning import tune
+from tocsin_detector.training.decoys import for_validation
+from tocsin_detector.training.fine_tuning import tune
+from tocsin_detector.training.local import train
+from tocsin_detector.training.losses import losses
+from tocsin_detector.training.samples import Samples
 
 
 @cache

@@ -6,14 +6,14 @@ import polars as pl
 import pytest
 
 from tests.detector.traffic import HEADER, SPEC, flows_of, model, probe, probes, sites
-from tocsin_detector.calibration import Budget, Calibration, beside
+from tocsin_detector.alerts.calibration import Budget, Calibration, beside
+from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.detector import Detector
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import default_spec, schema_of
 from tocsin_detector.flows import Flows
-from tocsin_detector.model_file import Model, save_model
-from tocsin_detector.network import initial_weights
-from tocsin_detector.scoring import Threshold
+from tocsin_detector.model.file import Model, save_model
+from tocsin_detector.model.torch_runner import initial_weights
 
 
 def benign(site):

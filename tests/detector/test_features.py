@@ -10,11 +10,11 @@ from tests.detector.traffic import SPEC, flows_of, probe, sites
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import default_spec, feature_names, spec_for, windows
 from tocsin_detector.features.flow import DIRECTIONS
+from tocsin_detector.features.home_network import PRIVATE, AddressColumns, HomeNetwork
 from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import Flows, Schema
-from tocsin_detector.home import PRIVATE, Addresses, HomeNetwork
-from tocsin_detector.samples import labelled_samples
 from tocsin_detector.spec import ModelSpec
+from tocsin_detector.training.samples import labelled_samples
 
 
 def directions(windower, *lines):
@@ -121,7 +121,7 @@ def test_text_that_is_no_address_is_never_at_home():
     column = pl.Series(
         ["10.0.0.1", "fe80::1", "10.0.0", "10.0.0.256", "10.0.0.1.evil", "00:11:22:33:44:55", None]
     )
-    assert Addresses(column).within(column, PRIVATE).to_list() == [True, True] + [False] * 5
+    assert AddressColumns(column).within(column, PRIVATE).to_list() == [True, True] + [False] * 5
 
 
 def test_extreme_and_missing_values_give_small_finite_features():

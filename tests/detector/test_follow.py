@@ -5,6 +5,7 @@ import random
 import shutil
 import socket
 import time
+from functools import partial
 
 import pytest
 
@@ -14,11 +15,12 @@ from tocsin_detector.alerts.sinks import AlertFile, Syslog
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.flows import InputSettings
 from tocsin_detector.live import follower as follower_module
-from tocsin_detector.live.follower import Follower, Progress
-from tocsin_detector.live.journal import Journal
+from tocsin_detector.live.flow_reader import FlowReader
+from tocsin_detector.live.follower import LogFollower, Position
 from tocsin_detector.live.reloader import PolicyFiles, Reloader
 from tocsin_detector.live.runner import Runner
-from tocsin_detector.model_file import save_model
+from tocsin_detector.live.state import StateFile
+from tocsin_detector.model.file import save_model
 
 ROTATIONS = ("rename", "copytruncate", "gzip", "archive")
 
@@ -39,9 +41,11 @@ class Sensor:
     def restart(self):
         progress = None
         if self.follower:
-            progress = Progress.model_validate_json(self.follower.progress.model_dump_json())
+            progress = Position.model_validate_json(self.follower.progress.model_dump_json())
             self.follower.close()
-        self.follower = Follower(self.sources, [self.archive], InputSettings(), progress, self.notes.append)
+        self.follower = LogFollower(
+            self.sources, [self.archive], partial(FlowReader, InputSettings()), progress, self.notes.append
+        )
 
     def append(self, text):
         with self.log.open("a") as file:
@@ -174,7 +178,7 @@ def follow_once(directory, crash_after=None, syslog=None):
     sink = Syslog(syslog) if syslog else sink
     runner, journal = (
         Runner(reloader.stream, FORMATS["eve"], sink, reloader, print),
-        Journal(directory / "state"),
+        StateFile(directory / "state"),
     )
 
     def stop_when_stuck(sentence):
@@ -182,14 +186,17 @@ def follow_once(directory, crash_after=None, syslog=None):
 
     runner.notify = stop_when_stuck
 
-    class Once(Follower):
+    class Once(LogFollower):
         def poll(self):
             yield from super().poll()
             runner.stopping = True
 
     try:
         runner.follow(
-            journal, lambda place: Once([directory / "conn.log"], [], InputSettings(), place, print)
+            journal,
+            lambda place: Once(
+                [directory / "conn.log"], [], partial(FlowReader, InputSettings()), place, print
+            ),
         )
     finally:
         journal.close()
@@ -226,7 +233,7 @@ def test_alerts_wait_over_restarts_for_a_syslog_server_that_is_down(tmp_path):
 
 
 def test_two_followers_cannot_share_a_state(tmp_path):
-    journal = Journal(tmp_path / "state")
+    journal = StateFile(tmp_path / "state")
     with pytest.raises(DetectorError, match="Another"):
-        Journal(tmp_path / "state")
+        StateFile(tmp_path / "state")
     journal.close()

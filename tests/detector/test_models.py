@@ -7,19 +7,21 @@ import safetensors.numpy
 from torch import nn
 
 from tests.detector.traffic import PROVENANCE, SPEC, model, sites, splits
-from tocsin_detector import architectures, model_file
+from tocsin_detector import architectures
+from tocsin_detector.alerts.scoring import Scorer
+from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.evaluation import LOSS_BOUND, evaluate, losses
+from tocsin_detector.evaluation.samples import evaluate
 from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import Schema
-from tocsin_detector.model_file import Model, load_model, save_model
-from tocsin_detector.network import initial_weights, log_probabilities, weight_count
-from tocsin_detector.samples import Samples
-from tocsin_detector.scoring import Scorer
+from tocsin_detector.model import file as model_file
+from tocsin_detector.model.file import Model, load_model, save_model
+from tocsin_detector.model.torch_runner import initial_weights, log_probabilities, weight_count
+from tocsin_detector.model.weights import GRID
 from tocsin_detector.spec import ModelSpec, TrainingSettings
-from tocsin_detector.synthetic import write_site_logs
-from tocsin_detector.training import train
-from tocsin_detector.weights import GRID
+from tocsin_detector.training.local import train
+from tocsin_detector.training.losses import MOST_LOSS, losses, softened
+from tocsin_detector.training.samples import Samples
 
 
 class Linear(nn.Sequential):
@@ -78,7 +80,7 @@ def test_detection_gives_the_scores_of_the_network_that_was_trained(spec):
 def test_losses_are_bounded_and_absent_for_a_missing_class(value):
     samples = splits()[0].validation
     weights = initial_weights(SPEC, 0) * np.float32(value)
-    assert all(0 <= loss <= LOSS_BOUND for loss in losses(SPEC, weights, samples))
+    assert all(0 <= loss <= softened(MOST_LOSS) + 1e-5 for loss in losses(SPEC, weights, samples))
     assert losses(SPEC, weights, samples[samples.targets == 0]).attack is None
 
 

@@ -1,14 +1,14 @@
 import pytest
 
 from tests.detector.traffic import SPEC
+from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.detector import Detector
 from tocsin_detector.flows import read_flows
-from tocsin_detector.model_file import Model
-from tocsin_detector.network import initial_weights
-from tocsin_detector.samples import Samples, labelled_samples
-from tocsin_detector.scoring import Threshold
+from tocsin_detector.model.file import Model
+from tocsin_detector.model.torch_runner import initial_weights
 from tocsin_detector.spec import TrainingSettings
-from tocsin_detector.training import train
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples, labelled_samples
 
 KEY = ["src_addr", "dst_addr", "src_port", "dst_port", "transport"]
 

@@ -3,15 +3,15 @@
 import tempfile
 from functools import cache
 
+from tocsin_detector.alerts.scoring import Threshold
+from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.detector import Detector
 from tocsin_detector.flows import FlowParser, read_flows
-from tocsin_detector.model_file import Model, Provenance
-from tocsin_detector.network import initial_weights
-from tocsin_detector.samples import Samples, labelled_samples
-from tocsin_detector.scoring import Threshold
+from tocsin_detector.model.file import Model, Provenance
+from tocsin_detector.model.torch_runner import initial_weights
 from tocsin_detector.spec import ModelSpec, TrainingSettings
-from tocsin_detector.synthetic import write_site_logs
-from tocsin_detector.training import train
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples, labelled_samples
 
 SPEC = ModelSpec()
 START = 1_700_000_000

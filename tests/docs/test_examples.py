@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.features import default_spec
-from tocsin_detector.model_file import load_model, save_model
-from tocsin_detector.network import initial_weights
-from tocsin_detector.onnx_file import to_onnx
-from tocsin_detector.synthetic import write_site_logs
+from tocsin_detector.model.file import load_model, save_model
+from tocsin_detector.model.onnx import to_onnx
+from tocsin_detector.model.torch_runner import initial_weights
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = {

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from tocsin_cli.children import free_port
-from tocsin_ledger.blobs import BLOCK_BYTES, Blob, raw_cid, sha256
+from tocsin_ledger.blobs.blob import BLOCK_BYTES, Blob, raw_cid, sha256
+from tocsin_ledger.blobs.ipfs import Ipfs
 from tocsin_ledger.errors import BadBlob, IpfsDown, Unreachable
-from tocsin_ledger.ipfs import Ipfs
+from tocsin_services.processes import free_port
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_a_missing_blob_is_told_apart_from_a_dead_daemon(ipfs):
 
 
 def test_a_proxy_in_the_environment_sees_no_local_call(devnet, monkeypatch):
-    from tocsin_ledger.chain import Chain
+    from tocsin_ledger.ethereum.rpc import Chain
 
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
     monkeypatch.setenv("no_proxy", "")

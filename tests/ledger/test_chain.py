@@ -10,12 +10,12 @@ import pytest
 import requests
 
 from tests.contracts.driver import Driver
-from tocsin_ledger.accounts import new_account
-from tocsin_ledger.chain import Chain
 from tocsin_ledger.errors import LedgerError, Unreachable
-from tocsin_ledger.follower import Follower
-from tocsin_ledger.records import Phase, Terms
-from tocsin_ledger.sender import Sender
+from tocsin_ledger.ethereum.accounts import new_account
+from tocsin_ledger.ethereum.rpc import Chain
+from tocsin_ledger.member.follower import ChainFollower
+from tocsin_ledger.member.sender import Sender
+from tocsin_ledger.terms import Phase, Terms
 
 LONGEST_RANGE = 3
 
@@ -69,7 +69,7 @@ def fussy(anvil):
 def test_a_fussy_endpoint_gives_the_same_history_and_takes_transactions(d, fussy):
     d.reach(Phase.COMMIT)
     for chain in (Chain(f"http://user:secret@{fussy}"), Chain(f"http://{fussy}", token="secret")):
-        follower = Follower(chain, d.admin.addresses)
+        follower = ChainFollower(chain, d.admin.addresses)
         follower.poll()
         assert (follower.history.rounds, follower.history.members) == (d.history.rounds, d.history.members)
     assert Sender(chain, d.accounts[0]).send(new_account().address, value=1)["type"] == "0x0"
@@ -79,7 +79,7 @@ def test_a_fussy_endpoint_gives_the_same_history_and_takes_transactions(d, fussy
 
 
 def test_events_wait_for_their_confirmations(d):
-    follower = Follower(d.admin.chain, d.admin.addresses, confirmations=2)
+    follower = ChainFollower(d.admin.chain, d.admin.addresses, confirmations=2)
     d.advance()
     for expected in ({}, {}, {1}):
         follower.poll()
@@ -100,7 +100,7 @@ def test_a_follower_holds_only_the_rounds_it_was_asked_to_keep(d):
     d.advance()
     for _ in range(5):
         d.expire()
-    follower = Follower(d.admin.chain, d.admin.addresses, keep=2)
+    follower = ChainFollower(d.admin.chain, d.admin.addresses, keep=2)
     follower.poll()
     assert list(follower.history.rounds) == [5, 6]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tocsin_ledger.charter import Charter
+from tocsin_ledger.record.charter import Charter
 from tocsin_sealing import Packing
 
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.federation import found
-from tocsin_cli.errors import CliError
-from tocsin_cli.invitation import Invitation, invite, read_access
-from tocsin_ledger.ceremony import Ceremony
-from tocsin_ledger.checkpoints import decode_checkpoint, encode_checkpoint
-from tocsin_ledger.envelopes import Envelopes
+from tests.support.federation import found
 from tocsin_ledger.errors import BadBlob, LedgerError
-from tocsin_ledger.joining import JoinRequest
-from tocsin_node.journal import Journal
+from tocsin_ledger.governance.ceremony import Ceremony
+from tocsin_ledger.governance.join_request import JoinRequest
+from tocsin_ledger.rounds.checkpoints import decode_checkpoint, encode_checkpoint
+from tocsin_ledger.rounds.envelopes import Envelopes
+from tocsin_node.errors import NodeError
+from tocsin_node.member.invitation import Invitation, invite, read_access
+from tocsin_node.rounds.once_per_round import OncePerRound
 
 
 def mutations(data, count=300):
@@ -91,7 +91,7 @@ def test_documents_are_read_as_signed_or_refused(lab):
         for changed in mutations(data):
             try:
                 assert read(changed) == original
-            except (LedgerError, CliError):
+            except (LedgerError, NodeError):
                 continue
     with pytest.raises(LedgerError, match="too large"):
         Ceremony.from_bytes(b" " * 300_000, "it")
@@ -106,12 +106,12 @@ def test_a_checkpoint_holds_only_weights_on_the_grid(value):
 
 def test_a_journal_repeats_itself_or_refuses(tmp_path):
     path = tmp_path / "journal"
-    assert Journal(path, "update").once(5, b"roster", lambda: b"first") == b"first"
-    assert Journal(path, "update").once(5, b"roster", lambda: b"second") == b"first"
+    assert OncePerRound(path, "update").once(5, b"roster", lambda: b"first") == b"first"
+    assert OncePerRound(path, "update").once(5, b"roster", lambda: b"second") == b"first"
     for number, subject in ((5, b"another roster"), (4, b"roster")):
         with pytest.raises(LedgerError, match="rolled back"):
-            Journal(path, "update").once(number, subject, lambda: b"second")
+            OncePerRound(path, "update").once(number, subject, lambda: b"second")
     for changed in mutations(path.read_bytes(), 50):
         path.write_bytes(changed)
         with pytest.raises(LedgerError, match="damaged"):
-            Journal(path, "update").once(5, b"roster", lambda: b"second")
+            OncePerRound(path, "update").once(5, b"roster", lambda: b"second")

@@ -11,10 +11,12 @@ import pytest
 from pydantic import ValidationError
 
 from tocsin_ledger import rules
-from tocsin_ledger.charter import Charter
-from tocsin_ledger.rules import Outcome, Report, Score, Verdict, bitmap_of, sites_of
-from tocsin_ledger.rules.scores import FLAGGED, encode_scores, level_of
-from tocsin_ledger.rules.steps import STEP_QUARTERS
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.record.isolation import is_isolated
+from tocsin_ledger.rules import Outcome, Report, Score
+from tocsin_ledger.rules.v1.scores import FLAGGED, encode_scores, level_of
+from tocsin_ledger.rules.v1.steps import STEP_QUARTERS
+from tocsin_ledger.terms import Verdict, bitmap_of, sites_of
 from tocsin_node.attacks.base import DAMNATION, PRAISE
 
 GOOD, SAME, BAD = Score(-8, -8, False, -30, -30), Score(0, 0, False, 0, 0), Score(20, 20, False, 60, 60)
@@ -228,10 +230,10 @@ def test_scorers_rotate_through_a_large_federation():
 
 
 def test_the_rank_test_finds_who_can_be_solved_for():
-    assert not rules.is_isolated(0, [0b000111, 0b111000])
-    assert rules.is_isolated(3, [0b0111, 0b1111])
-    assert rules.is_isolated(3, [0b00111, 0b11111])  # by site 4, which knows its own update
-    assert all(rules.is_isolated(site, map(bitmap_of, combinations(range(4), 3))) for site in range(4))
+    assert not is_isolated(0, [0b000111, 0b111000])
+    assert is_isolated(3, [0b0111, 0b1111])
+    assert is_isolated(3, [0b00111, 0b11111])  # by site 4, which knows its own update
+    assert all(is_isolated(site, map(bitmap_of, combinations(range(4), 3))) for site in range(4))
 
 
 def test_candidates_are_the_exact_weighted_mean_on_the_grid():
@@ -243,7 +245,7 @@ def test_candidates_are_the_exact_weighted_mean_on_the_grid():
         2: None,
     }
     parent = (units / 2**16).astype(np.float32)
-    models = rules.candidates(charter, 1, parent, [0b111, 0b1111000, 0b111 << 7], sums, [65535, 7, 9])
+    models = rules.candidates(charter.quantum, parent, [0b111, 0b1111000, 0b111 << 7], sums, [65535, 7, 9])
     for model, quarters in zip(models, STEP_QUARTERS, strict=True):
         for i, weight in enumerate(model):
             mean = Fraction(int(65535 * sums[0][i] + 7 * sums[1][i]), 65535 * 3 + 7 * 4)

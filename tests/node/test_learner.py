@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions
+from tocsin_cli.bench.scenario import build_scenario
+from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_ledger import rules
-from tocsin_ledger.privacy import Privacy
+from tocsin_ledger.record.charter import Privacy
 from tocsin_node.attacks import ATTACKS, AttackSetting
-from tocsin_node.learner import LASTING_ROUNDS, BudgetSpent, RoundView
-from tocsin_node.noise import gaussian
-from tocsin_node.trial import SMALLEST_FAMILY, with_every_family
+from tocsin_node.attacks.learner import attack_of
+from tocsin_node.learning.learner import BudgetSpent
+from tocsin_node.learning.noise import LASTING_ROUNDS, gaussian, shortened
+from tocsin_node.learning.validation import SMALLEST_FAMILY, with_every_family
+from tocsin_node.learning.view import RoundView
 
 VIEW = RoundView(1, 0, [0b111, 0b111000], [rules.newcomer()] * 6, [])
 
@@ -28,7 +30,7 @@ def learner(scenario, site=0, attack=None, **charter):
 
 def sent(scenario, each, view=VIEW):
     """The true update, and the update as sent."""
-    true = each.shortened(each.propose(view, scenario.weights))
+    true = shortened(scenario.charter, each.propose(view, scenario.weights))
     return true, each.update(view, scenario.weights) * scenario.charter.quantum / 2**16
 
 
@@ -141,8 +143,8 @@ def test_each_attack_changes_what_is_sent(scenario, kind):
 def test_a_sleeper_is_honest_until_trusted(scenario):
     sleeper, honest = learner(scenario, attack=AttackSetting(kind="sleeper")), learner(scenario)
     assert (sleeper.update(VIEW, scenario.weights) == honest.update(VIEW, scenario.weights)).all()
-    assert sleeper.attacking(replace(VIEW, standings=[rules.Standing(trust=9_500)])) and sleeper.attacking(
-        VIEW
+    assert attack_of(sleeper, replace(VIEW, standings=[rules.Standing(trust=9_500)])) and attack_of(
+        sleeper, VIEW
     )
 
 

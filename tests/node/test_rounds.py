@@ -8,19 +8,18 @@ from dataclasses import replace
 
 import pytest
 
-from tests.federation import Member, found
-from tocsin_cli.bench.federation import Federation as Simulation
-from tocsin_cli.directory import Directory
-from tocsin_detector.model_file import load_model
+from tests.support.federation import Member, found
+from tocsin_cli.bench.rounds import SimulatedFederation as Simulation
+from tocsin_detector.model.file import load_model
 from tocsin_ledger.audit import audit_bundle
-from tocsin_ledger.blobs import Blob, raw_cid, sha256
+from tocsin_ledger.blobs.blob import Blob, raw_cid, sha256
+from tocsin_ledger.blobs.ipfs import Ipfs
 from tocsin_ledger.bundle import export_bundle
-from tocsin_ledger.checkpoints import hash_of
-from tocsin_ledger.envelopes import Envelopes
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.ipfs import Ipfs
-from tocsin_ledger.records import Ending, Phase
-from tocsin_ledger.rules import Verdict, sites_of
+from tocsin_ledger.rounds.checkpoints import hash_of
+from tocsin_ledger.rounds.envelopes import Envelopes
+from tocsin_ledger.terms import Ending, Phase, Verdict, sites_of
+from tocsin_node.member.directory import Directory
 from tocsin_sealing import DecryptionShare
 
 
@@ -136,7 +135,7 @@ def test_a_wrong_share_is_named_and_the_others_open_the_sums(lab, tmp_path, capl
 def test_a_bad_opening_changes_nothing(lab, fault, caplog):
     run_to(lab, Phase.SCORE, lab.sites)
     lab.aggregator.federation.poll()
-    sums = lab.aggregator.owner("publish_opening").line.sums(lab.aggregator.federation.history.latest)
+    sums = lab.aggregator.owner("publish_opening").models.sums(lab.aggregator.federation.history.latest)
     sums.open_from_shares([0, 1])
     false = replace(sums.openings[1], plaintexts=tuple(m + 1 for m in sums.openings[1].plaintexts))
     openings = {"wrong": {0: sums.openings[0], 1: false}, "withheld": {0: sums.openings[0]}}.get(fault)
@@ -159,14 +158,14 @@ def test_a_wrong_checkpoint_is_replaced_and_a_member_with_no_state_catches_up(tm
     shutil.rmtree(late.directory.state)
     late.restart()
     late.federation.history.rounds.clear()  # as if the round were older than a node remembers
-    weights = late.owner("move_on").line.weights(late.federation.history.model)
+    weights = late.owner("move_on").models.weights(late.federation.history.model)
     assert hash_of(weights) == lab.history.model.hash
 
 
 def test_a_site_refuses_a_model_that_lying_scorers_agreed_on(lab):
     round_ = run_to(lab, Phase.COMMIT)
     from tests.contracts.driver import BETTER, CANDIDATES
-    from tocsin_ledger.rules.scores import encode_scores
+    from tocsin_ledger.rules import encode_scores
 
     for site in round_.awaited()[:-1]:
         lab.sites[site].federation.call(
@@ -215,7 +214,7 @@ def test_on_a_full_disk_nothing_is_sent_until_there_is_room(lab, monkeypatch, ca
 
     lab.start()
     site = lab.sites[3]
-    site.owner("move_on").line.weights(lab.history.model)
+    site.owner("move_on").models.weights(lab.history.model)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         site.loop.step()
@@ -236,7 +235,8 @@ def test_a_second_copy_on_another_host_is_noticed(lab, tmp_path):
 
 
 def test_an_impersonated_sender_is_never_opened_and_the_audit_says_so(tmp_path, devnet, anvil, caplog):
-    from tocsin_ledger.abi import interface, to_hex
+    from tocsin_ledger.ethereum.abi import to_hex
+    from tocsin_ledger.rules import interface
 
     lab = found(tmp_path / "federation", devnet, chain=anvil, sites=6, interval=3600)
     round_, chain, victim = lab.start(), lab.federation.chain, lab.sites[5].directory.account.address

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from tocsin_detector.model_file import Provenance
+from tocsin_detector.model.file import Provenance
 
 UNFAMILIAR = "unfamiliar"
 """The category of flows that the model passes, but whose kind the site's calibration never saw."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from communityid import icmp, icmp6
 
-from tocsin_detector.home import parse_address
+from tocsin_detector.features.home_network import parse_address
 
 _ICMP = {1: icmp, 58: icmp6}
 _WITH_PORTS = (6, 17, 132, *_ICMP)

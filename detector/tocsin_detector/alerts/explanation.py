@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from tocsin_detector.alerts.alert import Reason
+from tocsin_detector.alerts.scoring import Scorer
 from tocsin_detector.features import flow, schema_of, table
 from tocsin_detector.flows.schema import FLOW
-from tocsin_detector.model_file import Model
-from tocsin_detector.scoring import Scorer
+from tocsin_detector.model.file import Model
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.weights import Floats
 
 REASONS = 3
 _WINDOWS_AT_ONCE = 64

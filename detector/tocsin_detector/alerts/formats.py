@@ -16,7 +16,7 @@ from typing import Any
 import pydantic_core
 
 from tocsin_detector.alerts.alert import Alert
-from tocsin_detector.home import parse_address
+from tocsin_detector.features.home_network import parse_address
 
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP"}
 _LAST_SECOND = 253_402_300_799
@@ -160,16 +160,16 @@ def csv_row(alert: Alert) -> str:
 
 
 @dataclass(frozen=True)
-class Format:
+class AlertFormat:
     line: Callable[[Alert], str]
     header: str | None = None
 
 
-FORMATS: Mapping[str, Format] = {
-    "eve": Format(eve),
-    "cef": Format(cef),
-    "idmef": Format(idmef),
-    "csv": Format(csv_row, ",".join(CSV_COLUMNS)),
+FORMATS: Mapping[str, AlertFormat] = {
+    "eve": AlertFormat(eve),
+    "cef": AlertFormat(cef),
+    "idmef": AlertFormat(idmef),
+    "csv": AlertFormat(csv_row, ",".join(CSV_COLUMNS)),
 }
 
 

@@ -8,18 +8,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tocsin_detector.alerts.alert import UNFAMILIAR, WATCHED, Alert
-from tocsin_detector.alerts.groups import Groups
+from tocsin_detector.alerts.open_alerts import OpenAlerts
+from tocsin_detector.alerts.scoring import Scorer, Threshold
 from tocsin_detector.alerts.suppression import Rule, suppressed
 from tocsin_detector.features import check_schema, schema_of
+from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.features.windows import Windower, Windows
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.batch import Tally
 from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_detector.flows.schema import FLOW
-from tocsin_detector.home import HomeNetwork
-from tocsin_detector.model_file import Model
-from tocsin_detector.scoring import Scorer, Threshold
-from tocsin_detector.weights import Floats
+from tocsin_detector.model.file import Model
+from tocsin_detector.model.weights import Floats
 
 Watch = Callable[[pl.DataFrame], pl.DataFrame]
 """A watch list. Given flows, it returns a row for each: `evidence` (text, or null if it knows nothing)
@@ -65,7 +65,7 @@ class AlertStream:
     def __init__(self, policy: Policy, home: HomeNetwork | None = None) -> None:
         self.policy = policy
         self.windower = Windower(policy.model.spec, home)
-        self.groups = Groups()
+        self.groups = OpenAlerts()
         self.counts = Counts()
         self._file, self._rows_read = "", 0
 

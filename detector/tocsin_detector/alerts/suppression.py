@@ -10,7 +10,7 @@ import polars as pl
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.home import Addresses, Subnets
+from tocsin_detector.features.home_network import AddressColumns, Subnets
 
 _one_or_more = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Texts = Annotated[tuple[str, ...], _one_or_more]
@@ -61,7 +61,7 @@ def load_rules(path: Path) -> tuple[Rule, ...]:
 
 
 def suppressed(rules: Sequence[Rule], flagged: pl.DataFrame) -> pl.Series:
-    addresses = Addresses(flagged["src_addr"], flagged["dst_addr"])
+    addresses = AddressColumns(flagged["src_addr"], flagged["dst_addr"])
     result = pl.repeat(False, len(flagged), eager=True)
     for rule in rules:
         conditions = [

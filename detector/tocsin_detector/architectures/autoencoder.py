@@ -2,12 +2,12 @@
 
 from torch import Tensor, nn
 
-from tocsin_detector.architectures.surprise import Surprise
+from tocsin_detector.architectures.anomaly import AnomalyModel
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.spec import ModelSpec
 
 
-class Autoencoder(Surprise):
+class Autoencoder(AnomalyModel):
     def __init__(self, spec: ModelSpec, layout: Layout) -> None:
         super().__init__(spec, layout)
         self.layers = nn.Sequential(

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from tocsin_detector.architectures.steps import Steps
+from tocsin_detector.architectures.layers import Steps
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.spec import ModelSpec
 

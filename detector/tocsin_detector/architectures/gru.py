@@ -6,13 +6,13 @@ A table's rows have no order, so there it predicts each group of a row's feature
 import torch
 from torch import Tensor, nn
 
-from tocsin_detector.architectures.steps import Steps
-from tocsin_detector.architectures.surprise import Surprise
+from tocsin_detector.architectures.anomaly import AnomalyModel
+from tocsin_detector.architectures.layers import Steps
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.spec import ModelSpec
 
 
-class Gru(Surprise):
+class Gru(AnomalyModel):
     def __init__(self, spec: ModelSpec, layout: Layout) -> None:
         super().__init__(spec, layout)
         self.embed = Steps(spec, layout)

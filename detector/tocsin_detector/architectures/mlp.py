@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from tocsin_detector.architectures.waves import Waves
+from tocsin_detector.architectures.layers import FourierFeatures
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.spec import ModelSpec
 
@@ -11,7 +11,7 @@ from tocsin_detector.spec import ModelSpec
 class Mlp(nn.Module):
     def __init__(self, spec: ModelSpec, layout: Layout) -> None:
         super().__init__()
-        self.waves = Waves(layout)
+        self.waves = FourierFeatures(layout)
         self.layers = nn.Sequential(
             nn.Linear(spec.window * layout.width + self.waves.width, spec.embedding),
             nn.ReLU(),

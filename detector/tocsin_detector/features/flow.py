@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.flows.schema import STATES, TRANSPORTS
-from tocsin_detector.weights import Floats
+from tocsin_detector.model.weights import Floats
 
 RECENT = 12
 """How many of a host's earlier flows each flow is compared with."""

@@ -5,7 +5,7 @@ import polars as pl
 
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.flows.schema import Schema
-from tocsin_detector.weights import Floats
+from tocsin_detector.model.weights import Floats
 
 
 def layout(schema: Schema) -> Layout:

@@ -8,10 +8,17 @@ from numpy.typing import NDArray
 
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import flow, schema_of, table
+from tocsin_detector.features.home_network import (
+    EVIDENCE_PAIRS,
+    MULTICAST,
+    PRIVATE,
+    AddressColumns,
+    HomeNetwork,
+    widen,
+)
 from tocsin_detector.flows.schema import FLOW, Schema
-from tocsin_detector.home import EVIDENCE_PAIRS, MULTICAST, PRIVATE, Addresses, HomeNetwork, widen
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.weights import Floats
 
 MOST_REMEMBERED = 500_000
 """Flows of history over all hosts. Past it the hosts that have been quiet longest are forgotten."""
@@ -98,7 +105,7 @@ class Windower:
         that is not known to be at home may become so, which is why its flows count apart for each target.
         """
         src, dst = flows["src_addr"], flows["dst_addr"]
-        at_home = Addresses(src).within(src, self.home)
+        at_home = AddressColumns(src).within(src, self.home)
         chains = flows.select(
             "time", chain=pl.struct("src_addr", target=dst.set(at_home, None), placed=_placed(flows)).hash()
         ).with_row_index("row")
@@ -120,7 +127,7 @@ class Windower:
 
     def _keyed(self, flows: pl.DataFrame) -> pl.DataFrame:
         src, dst = flows["src_addr"], flows["dst_addr"]
-        addresses = Addresses(src, dst)
+        addresses = AddressColumns(src, dst)
         multicast = addresses.within(dst, MULTICAST)
         from_home, to_home = (addresses.within(end, self.home) for end in (src, dst))
         if self.inferring and self._infer(flows, ~(from_home | to_home | multicast)):

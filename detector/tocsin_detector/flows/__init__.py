@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tocsin_detector.flows.batch import Flows
-    from tocsin_detector.flows.catalogue import schema_named
     from tocsin_detector.flows.errors import FlowError
-    from tocsin_detector.flows.parser import FlowParser
+    from tocsin_detector.flows.parsing.catalogue import schema_named
+    from tocsin_detector.flows.parsing.parser import FlowParser
     from tocsin_detector.flows.reading import iter_flows, iter_interface, read_flows
+    from tocsin_detector.flows.recent import recent_flows
     from tocsin_detector.flows.schema import Schema
     from tocsin_detector.flows.settings import InputSettings, LabelSettings, load_input_settings
-    from tocsin_detector.flows.window import recent_flows
 else:
 
     def __getattr__(name):
@@ -24,10 +24,10 @@ else:
                 "schema",
                 "settings",
                 "batch",
-                "catalogue",
-                "parser",
+                "parsing.catalogue",
+                "parsing.parser",
                 "reading",
-                "window",
+                "recent",
             ):
                 if name in (names := vars(import_module(f"{__name__}.{module}"))):
                     return names[name]

@@ -4,7 +4,7 @@ import unicodedata
 
 import polars as pl
 
-from tocsin_detector.flows.cells import each_word
+from tocsin_detector.flows.parsing.cells import each_word
 from tocsin_detector.flows.schema import ATTACK, BENIGN
 
 BENIGN_WORDS = (BENIGN, "normal", "legitimate", "0", "0.0", "false", "no", "false positive", "fp")

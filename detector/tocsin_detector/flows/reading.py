@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from io import BufferedReader
 
-from tocsin_detector.flows import parquet
 from tocsin_detector.flows.batch import Flows, Tally, concatenate
-from tocsin_detector.flows.diagnosis import explain_unreadable
 from tocsin_detector.flows.errors import NoFlowsError, UnknownFormatError
 from tocsin_detector.flows.files import File, Sources, Stream, find_files, iter_lines, opened
 from tocsin_detector.flows.labels.labeller import Labeller
-from tocsin_detector.flows.parser import FlowParser
+from tocsin_detector.flows.parsing import parquet
+from tocsin_detector.flows.parsing.diagnosis import explain_unreadable
+from tocsin_detector.flows.parsing.parser import FlowParser
 from tocsin_detector.flows.sensors import capture
 from tocsin_detector.flows.settings import InputSettings
 

@@ -7,6 +7,7 @@ nothing was running, is taken up where it was left, and a new log under an old n
 
 import glob
 import gzip
+import math
 import os
 import re
 import time
@@ -15,23 +16,38 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, Field
 
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.flows import FlowError, FlowParser, Flows, InputSettings, parquet
-from tocsin_detector.flows.diagnosis import explain_unreadable
-from tocsin_detector.flows.errors import UnknownFormatError
+from tocsin_detector.flows.errors import FlowError, UnknownFormatError
 from tocsin_detector.flows.files import BATCH_BYTES, find_files
-from tocsin_detector.flows.sensors import capture
-from tocsin_detector.live.log import HEAD_BYTES, TAIL_BYTES, Cursor, Found, Log, digest
+from tocsin_detector.live.log import HEAD_BYTES, TAIL_BYTES, Cursor, Found, OpenLog, digest
 
 _SETTLE_SECONDS = 10.0
 """How long a sensor may go on writing to a log that has been rotated."""
 _MEMORY_SECONDS = 86_400.0
+_QUICK_SCAN_SECONDS = 0.05
+
+Batch = TypeVar("Batch", covariant=True)
 
 
-class Progress(BaseModel):
+class Reader(Protocol[Batch]):
+    """Makes something of one log's lines."""
+
+    def check_start(self, text: bytes) -> None:
+        """Raises UnknownFormatError if a log that starts like this cannot be read."""
+
+    def feed(self, lines: bytes, /) -> Batch | None: ...
+
+    def finish(self, rest: bytes, /) -> Batch | None:
+        """Takes a last line that has no end."""
+
+    def state(self) -> str | None: ...
+
+
+class Position(BaseModel):
     cursors: list[Cursor] = []
     since: float = Field(default_factory=time.time)
     """Rotated logs that were last written before this are history, and are left alone."""
@@ -41,29 +57,31 @@ def _series(path: Path) -> str:
     return str(path.with_name(re.split(r"\.|-\d", path.name)[0] or path.name))
 
 
-class Follower:
+class LogFollower(Generic[Batch]):
     def __init__(
         self,
         sources: Sequence[Path],
         archives: Sequence[Path],
-        settings: InputSettings,
-        progress: Progress | None,
+        reader: Callable[[str, str | None], Reader[Batch]],
+        progress: Position | None,
         notify: Callable[[str], None],
+        backlog: float = math.inf,
     ) -> None:
-        """`archives` are directories to which the sensor moves its rotated logs."""
+        """`archives` are directories to which the sensor moves its rotated logs. `reader` takes a log's name
+        and a saved state. Of a log that is further behind than `backlog` bytes, only the end is read."""
         if progress is None:
             find_files([path for path in (*sources, *archives) if not glob.has_magic(str(path))])
         if odd := [path for path in sources if path.exists() and not (path.is_file() or path.is_dir())]:
             raise DetectorError(f"{odd[0]} is not a file; read a pipe without --follow.")
-        self.progress = progress or Progress()
+        self.progress = progress or Position()
         self._sources, self._archives = [path.absolute() for path in sources], archives
-        self._settings, self._notify = settings, notify
-        self._open: dict[tuple[int, int], Log] = {}
+        self._reader, self._notify, self._backlog = reader, notify, backlog
+        self._open: dict[tuple[int, int], OpenLog] = {}
         self._done: dict[tuple[int, int], tuple[tuple[int, int], Cursor | None]] = {}
         self._passed_over: set[Path] = set()
         self._next_scan = 0.0
 
-    def poll(self) -> Iterator[Flows]:
+    def poll(self) -> Iterator[Batch]:
         """What has been written since the last call. `progress` covers each batch as it is yielded."""
         started = time.time()
         found = self._scan() if started >= self._next_scan else None
@@ -71,7 +89,8 @@ class Follower:
             due = {key: log.found for key, log in self._open.items()}
         else:
             # A large archive is slow to list, and must not hold up the live logs.
-            self._next_scan = started + 10 * (time.time() - started)
+            spent = time.time() - started
+            self._next_scan = started + 10 * spent if spent > _QUICK_SCAN_SECONDS else 0
             due = {key: replace(log.found, live=False) for key, log in self._open.items()} | found
         for key, file in sorted(due.items(), key=lambda item: (item[1].live, item[1].status.st_mtime)):
             yield from self._visit(key, file)
@@ -104,13 +123,13 @@ class Follower:
                     found.setdefault((status.st_dev, status.st_ino), Found(path, status, *role))
         return found
 
-    def _visit(self, key: tuple[int, int], file: Found) -> Iterator[Flows]:
+    def _visit(self, key: tuple[int, int], file: Found) -> Iterator[Batch]:
         signature = (file.status.st_size, file.status.st_mtime_ns)
         if key not in self._open and key in self._done and self._done[key][0] == signature:
             return
         log = self._open.get(key)
         try:
-            log = self._open[key] = log or Log(file)
+            log = self._open[key] = log or OpenLog(file)
             log.found = file
             quiet = time.time() - os.fstat(log.raw.fileno()).st_mtime > _SETTLE_SECONDS
             complete = log.zipped or (quiet and not file.live)
@@ -130,33 +149,33 @@ class Follower:
         if log:
             self._open.pop(key).raw.close()
 
-    def _read(self, log: Log, complete: bool) -> Iterator[Flows]:
+    def _read(self, log: OpenLog, complete: bool) -> Iterator[Batch]:
         name = str(log.found.path)
         cursor = self._cursor_of(log)
         if cursor is None:
             return
         # Up to its size now, so that a busy log cannot starve the others.
         end = float("inf") if log.zipped else os.fstat(log.raw.fileno()).st_size
-        parser = FlowParser(name, cursor.parser, self._settings) if cursor.offset < end else None
+        reader = self._reader(name, cursor.parser) if cursor.offset < end else None
         before = log.read(max(cursor.offset - TAIL_BYTES, 0), min(cursor.offset, TAIL_BYTES))
-        while parser and cursor.offset < end and (block := log.read(cursor.offset, BATCH_BYTES)):
+        while reader and cursor.offset < end and (block := log.read(cursor.offset, BATCH_BYTES)):
             if cursor.offset and not log.zipped and log.tail(cursor.offset) != cursor.tail:
                 return  # Truncated under our feet.
             lines = block[: block.rfind(b"\n") + 1]
             # A writer that does not append leaves a hole of zeros when its log is truncated.
             text = (lines or block).lstrip(b"\0")
-            if not cursor.offset and text[:4] in (*capture.MAGIC, parquet.MAGIC):
-                raise UnknownFormatError(f"{name} is not a text log, so it cannot be followed.")
-            if not cursor.offset and text and (explanation := explain_unreadable(text)):
-                raise UnknownFormatError(f"{name} {explanation}.")
-            if lines:
-                flows = parser.feed(text)
+            if not cursor.offset:
+                reader.check_start(text)
+            if not log.zipped and end - cursor.offset - len(block) > self._backlog:
+                batch = None
+            elif lines:
+                batch = reader.feed(text)
             elif len(block) == BATCH_BYTES:
                 if text:
                     self._notify(f"{name}: skipped {BATCH_BYTES >> 20} MB without a line break.")
-                flows = None
+                batch = None
             elif complete:
-                flows = parser.finish(text)
+                batch = reader.finish(text)
             else:
                 return
             taken = lines or block
@@ -167,11 +186,11 @@ class Follower:
                 cursor.head = digest((start + taken[:HEAD_BYTES])[:HEAD_BYTES])
             before = (before + taken[-TAIL_BYTES:])[-TAIL_BYTES:]
             cursor.offset += len(taken)
-            cursor.tail, cursor.parser, cursor.path = digest(before), parser.state(), name
-            if flows:
-                yield replace(flows, source=name)
+            cursor.tail, cursor.parser, cursor.path = digest(before), reader.state(), name
+            if batch:
+                yield batch
 
-    def _cursor_of(self, log: Log) -> Cursor | None:
+    def _cursor_of(self, log: OpenLog) -> Cursor | None:
         """Where to go on in this file, or None if it has nothing to give."""
         start = log.read(0, HEAD_BYTES)
         known = self.progress.cursors

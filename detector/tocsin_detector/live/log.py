@@ -34,7 +34,7 @@ class Found:
     named: bool = False
 
 
-class Log:
+class OpenLog:
     """An open file. It stays readable when it is moved away or deleted."""
 
     def __init__(self, found: Found) -> None:

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tocsin_detector.alerts.calibration import beside
 from tocsin_detector.alerts.suppression import load_rules
-from tocsin_detector.alerts.watchlist import WatchList
-from tocsin_detector.calibration import beside
+from tocsin_detector.alerts.watchlist import ListedAddresses
 from tocsin_detector.detector import Detector
 from tocsin_detector.errors import DetectorError
+from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.features.windows import Windower
-from tocsin_detector.home import HomeNetwork
 
 _Signature = tuple[int, int, int] | None
 
@@ -41,7 +41,7 @@ class Reloader:
         self._detector = self._load_detector()
         self.stream = self._detector.stream(
             load_rules(files.rules) if files.rules else (),
-            WatchList(files.watchlist) if files.watchlist else None,
+            ListedAddresses(files.watchlist) if files.watchlist else None,
         )
         # Calibrating takes a second or more, which alerts should not wait for.
         self._thread = ThreadPoolExecutor(1, "reload")
@@ -65,7 +65,7 @@ class Reloader:
                 self.stream.policy = replace(self.stream.policy, rules=load_rules(self._files.rules))
                 self._notify(f"Read the rules in {self._files.rules} again.")
             if self._files.watchlist and self._changed(now, "watchlist"):
-                self.stream.policy = replace(self.stream.policy, watch=WatchList(self._files.watchlist))
+                self.stream.policy = replace(self.stream.policy, watch=ListedAddresses(self._files.watchlist))
         except (DetectorError, OSError) as error:
             self._notify(f"Going on as before: {error}")
 

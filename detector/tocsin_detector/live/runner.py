@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from tocsin_detector.alerts.alert import Alert
-from tocsin_detector.alerts.formats import Format
-from tocsin_detector.alerts.groups import Groups
+from tocsin_detector.alerts.formats import AlertFormat
+from tocsin_detector.alerts.open_alerts import OpenAlerts
 from tocsin_detector.alerts.sinks import Sink, UnreachableError
 from tocsin_detector.alerts.stream import AlertStream, Flagged
 from tocsin_detector.errors import DetectorError
+from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.batch import Tally
-from tocsin_detector.home import HomeNetwork
-from tocsin_detector.live.follower import Follower, Progress
-from tocsin_detector.live.journal import Entry, Journal
+from tocsin_detector.live.follower import LogFollower, Position
 from tocsin_detector.live.reloader import Reloader
+from tocsin_detector.live.state import FollowState, StateFile
 
 _POLL_SECONDS = 0.1
 _HOLD_SECONDS = 0.5
@@ -34,7 +34,7 @@ Batch = Flows | Flagged
 @dataclass
 class Runner:
     stream: AlertStream
-    format: Format
+    format: AlertFormat
     sink: Sink
     reloader: Reloader
     notify: Callable[[str], None]
@@ -70,7 +70,7 @@ class Runner:
             if flows is None or time.monotonic() - held_since > _HOLD_SECONDS:
                 self._send(self.stream.groups.announce())
 
-    def follow(self, journal: Journal, start: Callable[[Progress | None], Follower]) -> None:
+    def follow(self, journal: StateFile, start: Callable[[Position | None], LogFollower[Flows]]) -> None:
         """Groups stay open over a restart, so that a scan which outlasts it is still one alert."""
         last = self._restore(journal)
         if last and not self._deliver(journal, last, lambda: self.sink.resume(last.lines, last.mark)):
@@ -107,18 +107,18 @@ class Runner:
         finally:
             follower.close()
 
-    def _restore(self, journal: Journal) -> Entry | None:
+    def _restore(self, journal: StateFile) -> FollowState | None:
         if (last := journal.read()) is None:
             return None
         entry, history = last
         self.notify(f"Going on from where the last run stopped ({journal.path}).")
-        self.stream.groups = Groups(entry.groups)
+        self.stream.groups = OpenAlerts(entry.groups)
         self.stream.windower.restore(HomeNetwork.parse(entry.home), history)
         return entry
 
-    def _commit(self, journal: Journal, progress: Progress, lines: list[str]) -> bool:
+    def _commit(self, journal: StateFile, progress: Position, lines: list[str]) -> bool:
         windower = self.stream.windower
-        entry = Entry(
+        entry = FollowState(
             progress=progress,
             groups=self.stream.groups.save(),
             home=windower.home.texts,
@@ -128,7 +128,7 @@ class Runner:
         journal.write(entry, windower.history)
         return self._deliver(journal, entry, lambda: self.sink.write(lines))
 
-    def _deliver(self, journal: Journal, entry: Entry, send: Callable[[], None]) -> bool:
+    def _deliver(self, journal: StateFile, entry: FollowState, send: Callable[[], None]) -> bool:
         """False if told to stop while the sink was unreachable. The next run then sends the lines."""
         complained = False
         while entry.lines:

@@ -12,18 +12,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tocsin_ledger.abi import to_hex
 from tocsin_ledger.audit.evidence import RoundEvidence, fetch, is_damage
-from tocsin_ledger.audit.progress import Progress
-from tocsin_ledger.audit.replay import Replay
-from tocsin_ledger.audit.report import MAX_LISTED, Anchor, AuditReport, Broken, Finding
-from tocsin_ledger.bundle import Bundle, Head, Ledger, LedgerEvent
-from tocsin_ledger.bundle.blocks import Block, Damaged
+from tocsin_ledger.audit.progress import AuditProgress
+from tocsin_ledger.audit.report import MAX_LISTED, Anchor, AuditReport, Finding
+from tocsin_ledger.bundle import Bundle, Head, Ledger
 from tocsin_ledger.bundle.citations import Citation, cited_by
 from tocsin_ledger.bundle.reader import ChangedBlob
-from tocsin_ledger.checkpoints import decode_checkpoint, encode_checkpoint
-from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
-from tocsin_ledger.records import Round
+from tocsin_ledger.errors import BadBlob, Broken, LedgerError, Unreachable
+from tocsin_ledger.ethereum.abi import LedgerEvent, to_hex
+from tocsin_ledger.ethereum.blocks import Block
+from tocsin_ledger.ethereum.fields import Damaged
+from tocsin_ledger.record.types import Round
+from tocsin_ledger.rounds.checkpoints import decode_checkpoint, encode_checkpoint
+from tocsin_ledger.rules import for_version
 from tocsin_sealing import SealingError
 
 
@@ -36,8 +37,8 @@ def audit_ledger(
     ledger: Ledger, expect_head: bytes | None = None, progress: Path | None = None
 ) -> AuditReport:
     """`progress` names a file to go on from, if it exists, and to bring up to date."""
-    fresh = Progress(addresses=ledger.addresses)
-    saved = Progress.read(progress, ledger.addresses) if progress and progress.exists() else fresh
+    fresh = AuditProgress(addresses=ledger.addresses)
+    saved = AuditProgress.read(progress, ledger.addresses) if progress and progress.exists() else fresh
     auditor = Auditor(ledger, saved, expect_head)
     auditor.read()
     if expect_head and auditor.complete and not auditor.anchor and saved is not fresh:
@@ -50,12 +51,13 @@ def audit_ledger(
 
 
 class Auditor:
-    def __init__(self, ledger: Ledger, state: Progress, expect_head: bytes | None) -> None:
+    def __init__(self, ledger: Ledger, state: AuditProgress, expect_head: bytes | None) -> None:
         self.state, self.history = state, state.history()
         self.complete = False
         self.anchor: Anchor | None = None
         self._ledger, self._expected, self._head, self._resumed = ledger, expect_head, ledger.head, state.head
-        self._replay = Replay(ledger.addresses, state.contracts, self._find, self._note)
+        rules = for_version(ledger.addresses.version)
+        self._replay = rules.Replay(ledger.addresses, state.contracts, self._find, self._note)
         self._block = state.head.number if state.head else ledger.addresses.first_block
         self._linked = True
         self._damaged = False

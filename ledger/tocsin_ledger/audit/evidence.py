@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from tocsin_ledger.audit.replay import Say
-from tocsin_ledger.blobs import Blob, BlobSource
+from tocsin_ledger.blobs.blob import PARALLEL_FETCHES, Blob, BlobSource
 from tocsin_ledger.bundle.reader import ChangedBlob, LostBlob
-from tocsin_ledger.checkpoints import Weights, hash_of
 from tocsin_ledger.errors import BadBlob, IpfsDown, Unreachable
-from tocsin_ledger.fetching import PARALLEL_FETCHES
-from tocsin_ledger.history import History
-from tocsin_ledger.records import Round
-from tocsin_ledger.rules import bitmap_of, sites_of
-from tocsin_ledger.sums import Fault, RoundSums
+from tocsin_ledger.record.history import History
+from tocsin_ledger.record.types import Round
+from tocsin_ledger.rounds.checkpoints import Weights, hash_of
+from tocsin_ledger.rounds.sums import Fault, RoundSums
+from tocsin_ledger.rules.v1.replay import Say
+from tocsin_ledger.terms import bitmap_of, sites_of
 
 Fetched = bytes | BadBlob | Unreachable
 

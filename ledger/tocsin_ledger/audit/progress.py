@@ -6,15 +6,16 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from tocsin_ledger.audit.replay import Contracts
-from tocsin_ledger.audit.report import Listing
+from tocsin_ledger.audit.report import Findings
 from tocsin_ledger.bundle import Head
-from tocsin_ledger.charter import Charter
-from tocsin_ledger.documents import first_problem
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.history import Addresses, History
-from tocsin_ledger.records import Key, Member, ModelRecord, Round
-from tocsin_ledger.storage import write_durably
+from tocsin_ledger.governance.documents import first_problem
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.record.history import History
+from tocsin_ledger.record.types import Key, Member, ModelRecord, Round
+from tocsin_ledger.rules.v1.replay import Contracts
+from tocsin_ledger.terms import Addresses
+from tocsin_system.files import write_durably
 
 MAX_PROGRESS_BYTES = 2**25
 
@@ -31,7 +32,7 @@ class Snapshot(BaseModel):
     latest: Round | None
 
 
-class Progress(BaseModel):
+class AuditProgress(BaseModel):
     model_config = ConfigDict(extra="forbid", ser_json_bytes="hex", val_json_bytes="hex")
 
     version: Literal[1] = 1
@@ -42,8 +43,8 @@ class Progress(BaseModel):
     weights: bytes | None = None
     """The latest model's checkpoint."""
     rosters: set[int] = Field(default_factory=set)
-    findings: Listing = Field(default_factory=Listing)
-    notes: Listing = Field(default_factory=Listing)
+    findings: Findings = Field(default_factory=Findings)
+    notes: Findings = Field(default_factory=Findings)
     contracts: Contracts = Field(default_factory=Contracts)
     snapshot: Snapshot | None = None
 

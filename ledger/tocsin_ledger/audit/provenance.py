@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from tocsin_ledger.abi import to_hex
-from tocsin_ledger.history import History
-from tocsin_ledger.records import Member, ModelRecord, Round, words
-from tocsin_ledger.rules import TRUST_SCALE, Verdict, sites_of
+from tocsin_ledger.ethereum.abi import to_hex
+from tocsin_ledger.record.history import History
+from tocsin_ledger.record.types import Member, ModelRecord, Round
+from tocsin_ledger.terms import TRUST_SCALE, Verdict, sites_of, words
 
 Json = dict[str, Any]
 

@@ -1,22 +1,19 @@
-"""The contract code of each ledger version. Entries are only ever added, so old bundles keep auditing."""
+"""The fingerprints of each released version's contracts, which `releases.json` publishes."""
 
 import json
 from functools import cache
 from importlib.resources import files
 
-from tocsin_ledger.abi import interface
-from tocsin_ledger.blobs import sha256
-from tocsin_ledger.history import LEDGER_VERSION
-
-CREATED = ("Members", "Rules", "Rounds")
-"""`Members` creates `Alerts`, so its code holds both."""
+from tocsin_ledger.blobs.blob import sha256
+from tocsin_ledger.rules import for_version
 
 Codes = dict[str, tuple[int, str]]
 """The size and SHA-256 of each contract's creation code."""
 
 
-def shipped() -> Codes:
-    return {name: (len(code := interface(name).bytecode), sha256(code).hex()) for name in CREATED}
+def shipped(version: int) -> Codes:
+    rules = for_version(version)
+    return {name: (len(code := rules.interface(name).bytecode), sha256(code).hex()) for name in rules.CREATED}
 
 
 @cache
@@ -26,14 +23,3 @@ def released() -> dict[int, Codes]:
         int(version): {name: (size, digest) for name, (size, digest) in codes.items()}
         for version, codes in table.items()
     }
-
-
-def identify(name: str, data: bytes) -> tuple[set[int], bytes]:
-    """The versions whose contract a creation's data starts with, and the constructor's arguments."""
-    versions, arguments = set(), b""
-    for version, codes in [*released().items(), (LEDGER_VERSION, shipped())]:
-        size, digest = codes[name]
-        if sha256(data[:size]).hex() == digest:
-            versions.add(version)
-            arguments = data[size:]
-    return versions, arguments

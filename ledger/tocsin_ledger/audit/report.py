@@ -4,11 +4,10 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tocsin_ledger import rules
-from tocsin_ledger.abi import to_hex
 from tocsin_ledger.bundle import Head
-from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.history import Addresses
+from tocsin_ledger.ethereum.abi import to_hex
+from tocsin_ledger.record.isolation import is_isolated
+from tocsin_ledger.terms import Addresses, sites_of
 
 MAX_LISTED = 1000
 
@@ -38,17 +37,8 @@ class Finding:
     block: int
 
 
-class Broken(LedgerError):
-    """The record says what the contracts would not have done, so nothing after it can be replayed."""
-
-    def __init__(self, rule: str, message: str, member: int | None = None, round_: int | None = None) -> None:
-        """`round_` is the one under way unless given."""
-        super().__init__(message)
-        self.rule, self.member, self.round = rule, member, round_
-
-
 @dataclass
-class Listing:
+class Findings:
     """Counts all, and keeps the first findings or the last notes."""
 
     items: list[Finding] = field(default_factory=list)
@@ -101,8 +91,8 @@ class AuditReport:
     @cached_property
     def isolated(self) -> list[str]:
         """Sites whose updates the opened rosters, with one other member's own, are enough to estimate."""
-        sites = {site for roster in self.rosters for site in rules.sites_of(roster)}
-        return [self.names[site] for site in sorted(sites) if rules.is_isolated(site, self.rosters)]
+        sites = {site for roster in self.rosters for site in sites_of(roster)}
+        return [self.names[site] for site in sorted(sites) if is_isolated(site, self.rosters)]
 
     @property
     def warnings(self) -> list[str]:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from tocsin_ledger.blobs.blob import Posting
 from tocsin_ledger.bundle import Bundle, LiveLedger
 from tocsin_ledger.bundle.citations import cited_by
 from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
-from tocsin_ledger.history import History
-from tocsin_ledger.records import Posting
+from tocsin_ledger.record.history import History
 
 if TYPE_CHECKING:
-    from tocsin_ledger.federation import Federation
+    from tocsin_ledger.member.federation import Federation
 
 
 def spare_pins(federation: "Federation", bundle: Bundle) -> dict[str, int]:

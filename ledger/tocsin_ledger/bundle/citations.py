@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tocsin_ledger.abi import Event
-from tocsin_ledger.blobs import Blob
-from tocsin_ledger.envelopes import Envelopes
-from tocsin_ledger.history import History
-from tocsin_ledger.records import Posting
+from tocsin_ledger.blobs.blob import Blob, Posting
+from tocsin_ledger.ethereum.abi import Event
+from tocsin_ledger.record.history import History
+from tocsin_ledger.rounds.envelopes import Envelopes
 
 MAX_ALERTS_BYTES = 2**18
 

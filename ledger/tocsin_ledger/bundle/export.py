@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
+from tocsin_ledger.blobs.blob import PARALLEL_FETCHES, fetch_all
 from tocsin_ledger.bundle import layout
 from tocsin_ledger.bundle.citations import Citation, cited_by
-from tocsin_ledger.bundle.ledger import Head, Ledger
 from tocsin_ledger.bundle.live import LiveLedger
 from tocsin_ledger.bundle.reader import Bundle
-from tocsin_ledger.ceremony import MAX_CEREMONY_BYTES, Ceremony
+from tocsin_ledger.bundle.source import Head, Ledger
 from tocsin_ledger.errors import BadBlob, LedgerError
-from tocsin_ledger.fetching import PARALLEL_FETCHES, fetch_all
-from tocsin_ledger.history import History
-from tocsin_ledger.storage import replacing
+from tocsin_ledger.governance.ceremony import MAX_CEREMONY_BYTES, Ceremony
+from tocsin_ledger.record.history import History
+from tocsin_system.files import replacing
 
 if TYPE_CHECKING:
-    from tocsin_ledger.federation import Federation
+    from tocsin_ledger.member.federation import Federation
 
 BLOCKS_ENTRY_BYTES = 2**20
 

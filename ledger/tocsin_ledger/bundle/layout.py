@@ -1,14 +1,14 @@
-"""What a bundle's zip holds, and the limits past which it is refused. docs/audit.md describes both."""
+"""What a bundle's zip holds, and the limits past which it is refused. docs/bundle.md describes both."""
 
 import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from tocsin_ledger.blobs import Blob, sha256
-from tocsin_ledger.bundle.ledger import Head
-from tocsin_ledger.documents import Address, Document
-from tocsin_ledger.history import Addresses
+from tocsin_ledger.blobs.blob import Blob, sha256
+from tocsin_ledger.bundle.source import Head
+from tocsin_ledger.governance.documents import Address, Document
+from tocsin_ledger.terms import Addresses
 
 BUNDLE_VERSION = 1
 MANIFEST = "manifest.json"
@@ -37,16 +37,28 @@ class Manifest(Document):
     rules: Address
     alerts: Address
     first_block: Number
+    ledger_version: Number = Field(default=1, exclude_if=lambda version: version == 1)
     head_block: Number
     head_hash: Annotated[bytes, Field(min_length=32, max_length=32)]
 
     @classmethod
     def of(cls, addresses: Addresses, head: Head) -> Self:
-        return cls(**vars(addresses), head_block=head.number, head_hash=head.hash)
+        fields = dict(vars(addresses))
+        return cls(
+            ledger_version=fields.pop("version"), **fields, head_block=head.number, head_hash=head.hash
+        )
 
     @property
     def addresses(self) -> Addresses:
-        return Addresses(self.chain_id, self.rounds, self.members, self.rules, self.alerts, self.first_block)
+        return Addresses(
+            self.chain_id,
+            self.rounds,
+            self.members,
+            self.rules,
+            self.alerts,
+            self.first_block,
+            self.ledger_version,
+        )
 
 
 def blocks_name(first: int) -> str:

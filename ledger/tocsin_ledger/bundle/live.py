@@ -5,14 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from tocsin_ledger.bundle.blocks import Block, Damaged
-from tocsin_ledger.bundle.encoding import encode_header, encode_receipts, encode_transaction
-from tocsin_ledger.bundle.ledger import Head, Ledger
 from tocsin_ledger.bundle.reader import Bundle, WithBundles
+from tocsin_ledger.bundle.source import Head, Ledger
 from tocsin_ledger.errors import LedgerError, Unreachable
+from tocsin_ledger.ethereum.blocks import Block
+from tocsin_ledger.ethereum.encoding import encode_header, encode_receipts, encode_transaction
+from tocsin_ledger.ethereum.fields import Damaged
 
 if TYPE_CHECKING:
-    from tocsin_ledger.federation import Federation
+    from tocsin_ledger.member.federation import Federation
 
 PARALLEL_BLOCKS = 4
 WINDOW = 32

@@ -12,12 +12,14 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from pydantic import BaseModel, ValidationError
 
-from tocsin_ledger.blobs import Blob, BlobSource, sha256
+from tocsin_ledger.blobs.blob import Blob, BlobSource, sha256
 from tocsin_ledger.bundle import layout
-from tocsin_ledger.bundle.blocks import Block, Damaged, read_blocks
-from tocsin_ledger.bundle.ledger import Head, Ledger
-from tocsin_ledger.documents import MAX_DOCUMENT_BYTES
+from tocsin_ledger.bundle.source import Head, Ledger
 from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
+from tocsin_ledger.ethereum.blocks import Block, read_blocks
+from tocsin_ledger.ethereum.fields import Damaged
+from tocsin_ledger.governance.documents import MAX_DOCUMENT_BYTES
+from tocsin_ledger.rules import for_version
 
 _ZIP_ERRORS = (BadZipFile, EOFError, NotImplementedError, OSError, OverflowError, ValueError, zlib.error)
 
@@ -42,8 +44,9 @@ class Bundle(Ledger):
                 raise LedgerError(f"{path} is not a bundle: it is not a whole zip file.") from None
             self._manifest = self._read_manifest()
             self._check_entries(path.stat().st_size)
+            self.addresses = self._manifest.addresses
+            for_version(self.addresses.version)
             self.close = stack.pop_all().close
-        self.addresses = self._manifest.addresses
 
     def __enter__(self) -> Self:
         return self

@@ -1,51 +1,22 @@
-"""The rules of a federation, with no I/O. contracts/Rules.sol is the same, and a test holds the two equal.
+"""The rules of a federation, with no I/O. docs/gate.md gives the reasons.
 
-A round runs `deal`, `judge`, `candidates`, `choose` and `settle`, in that order.
-docs/gate.md gives the reasons.
+The names here are the newest version's, which new federations run; a test holds them equal to contracts/.
+Whatever reads a ledger takes that ledger's own rules from `for_version`.
 """
 
-from tocsin_ledger.rules.cohorts import MAX_SCORERS, RECENT_ROUNDS, deal, largest_cohort
-from tocsin_ledger.rules.explanations import explain_choice, explain_verdicts
-from tocsin_ledger.rules.gate import choose, judge
-from tocsin_ledger.rules.isolation import is_isolated
-from tocsin_ledger.rules.scores import (
-    BALLOT_BYTES,
-    SCORE_BYTES,
-    STEPS,
-    Score,
-    change_of,
-    decode_ballot,
-    decode_report,
-)
-from tocsin_ledger.rules.steps import candidates
-from tocsin_ledger.rules.trust import newcomer, settle
-from tocsin_ledger.rules.types import TRUST_SCALE, Outcome, Report, Standing, Verdict, bitmap_of, sites_of
+from types import ModuleType
 
-__all__ = [
-    "BALLOT_BYTES",
-    "MAX_SCORERS",
-    "RECENT_ROUNDS",
-    "SCORE_BYTES",
-    "STEPS",
-    "TRUST_SCALE",
-    "Outcome",
-    "Report",
-    "Score",
-    "Standing",
-    "Verdict",
-    "bitmap_of",
-    "candidates",
-    "change_of",
-    "choose",
-    "deal",
-    "decode_ballot",
-    "decode_report",
-    "explain_choice",
-    "explain_verdicts",
-    "is_isolated",
-    "judge",
-    "largest_cohort",
-    "newcomer",
-    "settle",
-    "sites_of",
-]
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.rules import v1
+from tocsin_ledger.rules.v1 import *  # noqa: F403
+
+Rules = ModuleType
+
+LEDGER_VERSION = 1
+VERSIONS: dict[int, Rules] = {1: v1}
+
+
+def for_version(version: int) -> Rules:
+    if version not in VERSIONS:
+        raise LedgerError(f"The ledger is of version {version}, which needs a newer release of Tocsin.")
+    return VERSIONS[version]

@@ -3,7 +3,7 @@
 from tocsin_detector.spec import ModelSpec
 from tocsin_node.attacks import poisoning, tampering
 from tocsin_node.attacks.base import Attack, AttackSetting, Learn
-from tocsin_node.plugins import find_class
+from tocsin_node.attacks.loading import find_class
 
 __all__ = ["ATTACKS", "Attack", "AttackSetting", "Learn", "build_attack"]
 

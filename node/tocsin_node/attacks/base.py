@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from tocsin_detector.samples import Samples
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.weights import Floats
-from tocsin_ledger.rules import Score, bitmap_of
-from tocsin_ledger.rules.scores import MAX_LEVEL
-from tocsin_node.view import RoundView
+from tocsin_detector.training.samples import Samples
+from tocsin_ledger.rules import MAX_LEVEL, Score
+from tocsin_ledger.terms import bitmap_of
+from tocsin_node.learning.view import RoundView
 from tocsin_sealing import Packing
 
 Learn = Callable[[Samples], Floats]

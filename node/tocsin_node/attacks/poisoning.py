@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from tocsin_detector.features import feature_names
-from tocsin_detector.samples import Samples
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.weights import Floats
-from tocsin_ledger.rules import TRUST_SCALE
+from tocsin_detector.training.samples import Samples
+from tocsin_ledger.terms import TRUST_SCALE
 from tocsin_node.attacks.base import Attack
-from tocsin_node.view import RoundView
+from tocsin_node.learning.view import RoundView
 
 
 class Poisoning(Attack):

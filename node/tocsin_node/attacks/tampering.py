@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tocsin_detector.samples import Samples
-from tocsin_detector.weights import Floats
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.training.samples import Samples
 from tocsin_node.attacks.base import Attack, Learn
 from tocsin_sealing import Packing
 

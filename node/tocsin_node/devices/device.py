@@ -11,13 +11,13 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from tocsin_detector.errors import DetectorError
+from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.flows import Flows, InputSettings, recent_flows
-from tocsin_detector.home import HomeNetwork
-from tocsin_detector.network import weight_count
-from tocsin_detector.samples import Samples, labelled_samples
+from tocsin_detector.model.torch_runner import weight_count
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.training import train
-from tocsin_ledger.charter import MAX_WEIGHTS
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples, labelled_samples
+from tocsin_ledger.record.charter import MAX_WEIGHTS
 from tocsin_node.devices.enrolment import DevicePass
 from tocsin_node.devices.errors import DeviceError
 from tocsin_node.devices.wire import Answer, Channel, Request, Status

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tocsin_ledger.documents import Document
-from tocsin_ledger.group_names import GROUP_NAME, GROUP_RULE
-from tocsin_ledger.storage import read_key, write_key, write_secret
+from tocsin_ledger.governance.documents import Document
+from tocsin_ledger.governance.group_names import GROUP_NAME, GROUP_RULE
+from tocsin_ledger.key_files import read_key, write_key, write_secret
 from tocsin_node.devices.errors import DeviceError
 
 MAX_DEVICES = 256

@@ -8,11 +8,11 @@ import threading
 import time
 from collections.abc import Callable
 
-from tocsin_detector.samples import Samples
-from tocsin_detector.weights import Floats
-from tocsin_ledger.charter import Charter
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.training.samples import Samples
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.records import Terms
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.terms import Terms
 from tocsin_node.devices.enrolment import Enrolment
 from tocsin_node.devices.screening import Ruling, Screen
 from tocsin_node.devices.wire import OFFER_ID_BYTES, Answer, Channel, Offer, Recipe, Request, Status

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tocsin_detector.features import feature_names
-from tocsin_detector.network import log_probabilities, network_with
-from tocsin_detector.samples import Samples
+from tocsin_detector.model.torch_runner import log_probabilities, network_with
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.weights import Floats
+from tocsin_detector.training.samples import Samples
 
 LONGEST, SHORTEST = 2.5, 0.001  # times the usual length
 LOWEST_COSINE = -0.1
@@ -29,7 +29,7 @@ _FLOWS_PER_FAMILY, _MOST_FAMILIES = 32, 32
 _EDITED_FLOWS, _MOST_EDITS = 16, 128
 
 
-class Fault(StrEnum):
+class DropReason(StrEnum):
     EMPTY = "empty"
     TOO_LONG = "too long"
     OPPOSED = "opposed to the gateway's"
@@ -42,7 +42,7 @@ class Fault(StrEnum):
 
 @dataclass(frozen=True)
 class Ruling:
-    fault: Fault | None
+    fault: DropReason | None
     trust: float
     """The device's, after this update."""
 
@@ -70,10 +70,10 @@ class Screen:
     def rule(self, change: Floats, trust: float) -> Ruling:
         fault = self._fault(change)
         # A device whose flows the model already knows has nothing to send, and has done no harm.
-        if fault is Fault.EMPTY:
+        if fault is DropReason.EMPTY:
             return Ruling(fault, trust)
         after = TRUST_MEMORY * trust + (1 - TRUST_MEMORY) * (fault is None)
-        return Ruling(fault or (Fault.DISTRUSTED if trust < LEAST_TRUST else None), after)
+        return Ruling(fault or (DropReason.DISTRUSTED if trust < LEAST_TRUST else None), after)
 
     def mean(self, changes: Mapping[str, Floats], rulings: Mapping[str, Ruling]) -> Floats:
         """Weighted by trust, the gateway's own being 1. No device's update counts for more than the usual length."""
@@ -84,26 +84,26 @@ class Screen:
                 weight += ruling.trust
         return (total / weight).astype(np.float32)
 
-    def _fault(self, change: Floats) -> Fault | None:
+    def _fault(self, change: Floats) -> DropReason | None:
         if not np.isfinite(change).all() or (length := _length(change)) > LONGEST * self._usual:
-            return Fault.TOO_LONG
+            return DropReason.TOO_LONG
         if length < SHORTEST * self._usual:
-            return Fault.EMPTY
+            return DropReason.EMPTY
         if (change * self._own).mean() < LOWEST_COSINE * length * self._usual:
-            return Fault.OPPOSED
+            return DropReason.OPPOSED
         if abs(np.sign(change).mean()) > MOST_LOPSIDED:
-            return Fault.LOPSIDED
+            return DropReason.LOPSIDED
         if self._mirrored and not _is_mirrored(self._spec, change):
-            return Fault.UNTRAINED
+            return DropReason.UNTRAINED
         if not self._trials:
             return None
         after = self._log_odds(self._weights + change)
         fall, families = self._before - after, slice(self._families)
         # An honest device that sees no attacks lowers their scores too, but stops once its own flows are settled.
         if ((after[families] < BLIND_LOG_ODDS) & (fall[families] > BLINDING_FALL)).any():
-            return Fault.BLINDING
+            return DropReason.BLINDING
         if (fall[self._families :] - fall[self._families]).max() > TRIGGER_FALL:
-            return Fault.TRIGGER
+            return DropReason.TRIGGER
         return None
 
     def _log_odds(self, weights: Floats) -> NDArray[np.float64]:

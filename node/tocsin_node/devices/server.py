@@ -1,26 +1,20 @@
 """The gateway's port: a device posts one message to /NAME, and gets one back."""
 
 import logging
-import socket
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
-
-from waitress import wasyncore
-from waitress.server import create_server
 
 from tocsin_ledger.errors import LedgerError
 from tocsin_node.devices.enrolment import MAX_DEVICES
-from tocsin_node.devices.errors import DeviceError
 from tocsin_node.devices.gateway import Gateway
 from tocsin_node.devices.wire import Status, largest_request
+from tocsin_system.http import listen, serving_on
 
 log = logging.getLogger(__name__)
 
-_IDLE_SECONDS, _STOP_SECONDS = 30, 5
+_IDLE_SECONDS = 30
 
 
 def application(gateway: Gateway) -> WSGIApplication:
@@ -60,31 +54,13 @@ def serving_devices(gateway: Gateway, host: str, port: int) -> Iterator[int]:
 @contextmanager
 def listening(app: WSGIApplication, host: str, port: int, largest: int) -> Iterator[int]:
     """Yields the port. A longer body is refused on its header, before any of it is read."""
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise DeviceError(f"Cannot listen for devices on {host} port {port}: {cause}.") from None
-    channels: dict[int, Any] = {}
-    with listener:
-        server: Any = create_server(
-            app,
-            map=channels,
-            sockets=[listener],
-            ident="tocsin",
-            max_request_body_size=largest + 1,
-            max_request_header_size=4096,
-            connection_limit=MAX_DEVICES,
-            channel_timeout=_IDLE_SECONDS,
-            asyncore_use_poll=True,
-        )
-        thread = threading.Thread(target=server.run, daemon=True)
-        thread.start()
-        try:
-            yield listener.getsockname()[1]
-        finally:
-            server.task_dispatcher.shutdown(timeout=_STOP_SECONDS)
-            server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
-            thread.join(_STOP_SECONDS)
+    limits = {
+        "max_request_header_size": 4096,
+        "connection_limit": MAX_DEVICES,
+        "channel_timeout": _IDLE_SECONDS,
+    }
+    with (
+        listen(host, port, "devices") as listener,
+        serving_on(listener, app, max_request_body_size=largest + 1, **limits),
+    ):
+        yield listener.getsockname()[1]

@@ -21,8 +21,8 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from pydantic import BaseModel
 
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec, TrainingSettings
-from tocsin_detector.weights import Floats
 from tocsin_node.devices.errors import DeviceError
 
 VERSION = b"\x01"

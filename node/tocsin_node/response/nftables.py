@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from tocsin_node.response.errors import ResponseError
-from tocsin_node.response.policy import Block
+from tocsin_node.response.policy import AddressBlock
 
 _TIMEOUT_SECONDS = 30
 # Before the usual filter chains. A drop is final whatever another table accepts, and an accept here is not.
@@ -25,10 +25,10 @@ class Nftables:
         """Raises unless blocks could be made. It changes nothing."""
         _run(self.script([], 0), "--check")
 
-    def enforce(self, blocks: Sequence[Block]) -> None:
+    def enforce(self, blocks: Sequence[AddressBlock]) -> None:
         _run(self.script(blocks, time.time()))
 
-    def script(self, blocks: Sequence[Block], now: float) -> str:
+    def script(self, blocks: Sequence[AddressBlock], now: float) -> str:
         """One transaction, which makes the table right whatever was done to it."""
         table = self._table
         lines = [f"add table {table}"]

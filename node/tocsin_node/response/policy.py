@@ -17,11 +17,11 @@ from pydantic import BaseModel, IPvAnyAddress
 from tocsin_node.response.allowlist import Allowlist
 from tocsin_node.response.settings import ResponseSettings
 from tocsin_node.sharing.addresses import Address
-from tocsin_node.sharing.reports import Report
-from tocsin_node.sharing.watchlist import Entry, Evidence
+from tocsin_node.sharing.reports import Sighting
+from tocsin_node.sharing.watchlist import Evidence, WatchEntry
 
 
-class Block(BaseModel):
+class AddressBlock(BaseModel):
     address: IPvAnyAddress
     expires: int
     reasons: list[str]
@@ -32,8 +32,8 @@ class Block(BaseModel):
 
 class Plan(BaseModel):
     version: Literal[1] = 1
-    blocks: list[Block] = []
-    spared: list[Block] = []
+    blocks: list[AddressBlock] = []
+    spared: list[AddressBlock] = []
     over_cap: int = 0
 
 
@@ -45,8 +45,8 @@ class _Ground(NamedTuple):
 
 
 def plan_blocks(
-    entries: Iterable[Entry],
-    sightings: Iterable[Report],
+    entries: Iterable[WatchEntry],
+    sightings: Iterable[Sighting],
     allowlist: Allowlist,
     lifts: Mapping[Address, int],
     settings: ResponseSettings,
@@ -56,10 +56,10 @@ def plan_blocks(
     for address, ground in _grounds(entries, sightings, settings):
         if ground.expires > now:
             grounds.setdefault(address, []).append(ground)
-    blocks, spared = list[Block](), list[Block]()
+    blocks, spared = list[AddressBlock](), list[AddressBlock]()
     for address, found in sorted(grounds.items(), key=lambda item: max(item[1]), reverse=True):
         lifted = "the operator lifted it" if lifts.get(address, 0) > now else None
-        block = Block(
+        block = AddressBlock(
             address=address,
             expires=max(ground.expires for ground in found),
             reasons=[ground.reason for ground in found],
@@ -71,9 +71,9 @@ def plan_blocks(
 
 
 def _grounds(
-    entries: Iterable[Entry], sightings: Iterable[Report], settings: ResponseSettings
+    entries: Iterable[WatchEntry], sightings: Iterable[Sighting], settings: ResponseSettings
 ) -> Iterator[tuple[Address, _Ground]]:
-    def is_enough(word: Report | Evidence) -> bool:
+    def is_enough(word: Sighting | Evidence) -> bool:
         return word.flows >= settings.min_flows and word.handshakes >= settings.min_handshakes
 
     for report in sightings if settings.own_alerts else ():

@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, IPvAnyAddress, ValidationError
 
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.storage import write_secret
+from tocsin_ledger.key_files import write_secret
 from tocsin_node.response.policy import Plan
 from tocsin_node.sharing.addresses import Address
 
@@ -24,7 +24,7 @@ class _Lifts(BaseModel):
     until: dict[IPvAnyAddress, int] = {}
 
 
-class Records:
+class BlockRecords:
     def __init__(self, state: Path) -> None:
         self._state = state
         self.lifts_file = state / "lifts.json"

@@ -10,8 +10,8 @@ from typing import Protocol
 from tocsin_detector.errors import DetectorError
 from tocsin_ledger.errors import LedgerError
 from tocsin_node.response.allowlist import Surroundings
-from tocsin_node.response.policy import Block, Plan, plan_blocks
-from tocsin_node.response.records import Records
+from tocsin_node.response.policy import AddressBlock, Plan, plan_blocks
+from tocsin_node.response.records import BlockRecords
 from tocsin_node.response.settings import ResponseSettings
 from tocsin_node.sharing.exports import moment
 from tocsin_node.sharing.sightings import Sightings
@@ -28,7 +28,7 @@ _RETRY_SECONDS = 2.0
 class Enforcer(Protocol):
     name: str
 
-    def enforce(self, blocks: Sequence[Block]) -> None:
+    def enforce(self, blocks: Sequence[AddressBlock]) -> None:
         """Leaves exactly these blocks in force, each ending by itself."""
 
 
@@ -40,7 +40,7 @@ class Responder:
         surroundings: Surroundings,
         sightings: Sightings,
         watchlist: Path,
-        records: Records,
+        records: BlockRecords,
     ) -> None:
         self._enforcer, self._settings, self._surroundings = enforcer, settings, surroundings
         self._sightings, self._path, self._records = sightings, watchlist, records
@@ -91,7 +91,7 @@ class Responder:
     def _tell(self, old: Plan, new: Plan, now: float) -> None:
         dry_run = self._settings.dry_run
 
-        def say(level: int, block: Block, message: str) -> None:
+        def say(level: int, block: AddressBlock, message: str) -> None:
             details = {"address": str(block.address), "enforcer": self._enforcer.name, "dry_run": dry_run}
             log.log(level, "%s%s", "Dry run: " * dry_run, message, extra=details)
 

@@ -13,12 +13,11 @@ from collections.abc import Mapping, Sequence
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from tocsin_ledger.abi import from_hex
-from tocsin_ledger.blobs import sha256
+from tocsin_ledger.blobs.blob import sha256
 from tocsin_ledger.errors import BadBlob
-from tocsin_ledger.history import Addresses
-from tocsin_ledger.rules import bitmap_of
-from tocsin_node.sharing.reports import REPORT_BYTES, Report, read_reports
+from tocsin_ledger.ethereum.abi import from_hex
+from tocsin_ledger.terms import Addresses, bitmap_of
+from tocsin_node.sharing.reports import REPORT_BYTES, Sighting, read_reports
 from tocsin_sealing import SealingError, decrypt_with, encrypt_to
 
 BATCH_REPORTS = 128
@@ -35,7 +34,7 @@ MAX_BATCH_BYTES = _FIXED_BYTES + _MOST_MEMBERS * _WRAPPED_BYTES + _BODY_BYTES
 
 
 def encrypt_batch(
-    reports: Sequence[Report], addresses: Addresses, sender: int, recipients: Mapping[int, bytes]
+    reports: Sequence[Sighting], addresses: Addresses, sender: int, recipients: Mapping[int, bytes]
 ) -> bytes:
     """`recipients` holds each member's public encryption key, by number."""
     if len(reports) > BATCH_REPORTS:
@@ -58,7 +57,7 @@ def recipients_of(batch: bytes) -> int:
 
 def decrypt_batch(
     batch: bytes, addresses: Addresses, sender: int, reader: int, private: bytes
-) -> list[Report]:
+) -> list[Sighting]:
     """`sender` must come from the chain: it is all that says who made the batch."""
     recipients, origin = recipients_of(batch), _origin(addresses, sender)
     if not recipients >> reader & 1:

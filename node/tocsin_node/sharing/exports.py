@@ -5,7 +5,7 @@ import uuid
 from datetime import UTC, datetime
 from typing import Any
 
-from tocsin_node.sharing.watchlist import Entry, WatchList
+from tocsin_node.sharing.watchlist import WatchEntry, WatchList
 
 # STIX 2.1 fixes this marking, id and all.
 _TLP_AMBER = {
@@ -73,5 +73,5 @@ def stix_bundle(watchlist: WatchList) -> dict[str, Any]:
     return {"type": "bundle", "id": f"bundle--{uuid.uuid4()}", "objects": [_TLP_AMBER, *objects.values()]}
 
 
-def _summary(entry: Entry) -> str:
+def _summary(entry: WatchEntry) -> str:
     return f"Reported by {entry.sites} sites with a trust of {entry.trust:.2f} in all"

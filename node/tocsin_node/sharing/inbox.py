@@ -7,12 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from tocsin_ledger.errors import BadBlob, IpfsDown, Unreachable
-from tocsin_ledger.federation import Federation
-from tocsin_ledger.records import AlertsPosting
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.record.types import AlertsPosting
 from tocsin_node.sharing.addresses import Address
 from tocsin_node.sharing.batches import MAX_BATCH_BYTES, decrypt_batch, recipients_of
 from tocsin_node.sharing.listing import Say, latest_says
-from tocsin_node.sharing.reports import LIFETIME_SECONDS, Report
+from tocsin_node.sharing.reports import LIFETIME_SECONDS, Sighting
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Unread:
 
 
 _UNTRIED = Unread("It has not arrived yet.", 0, 0)
-Outcome = list[Report] | BadBlob | Unread
+Outcome = list[Sighting] | BadBlob | Unread
 
 
 class Inbox:

@@ -11,11 +11,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from tocsin_ledger.history import History
-from tocsin_ledger.records import AlertsPosting, Role
-from tocsin_ledger.rules import TRUST_SCALE, newcomer
+from tocsin_ledger.record.history import History
+from tocsin_ledger.record.types import AlertsPosting
+from tocsin_ledger.rules import newcomer
+from tocsin_ledger.terms import TRUST_SCALE, Role
 from tocsin_node.sharing.addresses import Address
-from tocsin_node.sharing.reports import LIFETIME_SECONDS, MOST_ADDRESSES, Report
+from tocsin_node.sharing.reports import LIFETIME_SECONDS, MOST_ADDRESSES, Sighting
 
 MIN_TRUST = TRUST_SCALE // 2
 QUORUM = TRUST_SCALE * 12 // 10
@@ -25,7 +26,7 @@ MOST_LISTED = 10_000
 @dataclass(frozen=True, slots=True)
 class Say:
     posting: AlertsPosting
-    report: Report
+    report: Sighting
 
     @property
     def seen(self) -> int:
@@ -53,7 +54,7 @@ def trusted_sites(history: History) -> dict[int, int]:
     return {number: level for number, level in trust.items() if level >= MIN_TRUST}
 
 
-def latest_says(batches: Sequence[tuple[AlertsPosting, Sequence[Report]]]) -> dict[Address, Say]:
+def latest_says(batches: Sequence[tuple[AlertsPosting, Sequence[Sighting]]]) -> dict[Address, Say]:
     """From one site's batches, in the order of the chain."""
     says: dict[Address, Say] = {}
     for posting, reports in reversed(batches):

@@ -5,11 +5,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from tocsin_ledger.federation import Federation
+from tocsin_ledger.member.federation import Federation
 from tocsin_node.sharing.addresses import Address
 from tocsin_node.sharing.batches import BATCH_REPORTS, encrypt_batch
 from tocsin_node.sharing.inbox import Inbox
-from tocsin_node.sharing.reports import MIN_FLOWS, MOST_ADDRESSES, Report
+from tocsin_node.sharing.reports import MIN_FLOWS, MOST_ADDRESSES, Sighting
 from tocsin_node.sharing.sightings import Sightings
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ REFRESH_SECONDS = 900
 _QUICK_BATCHES, _WINDOW_SECONDS, _SPACING_SECONDS = 10, 600, 31
 
 
-def post_batch(federation: Federation, reports: list[Report]) -> None:
+def post_batch(federation: Federation, reports: list[Sighting]) -> None:
     """Encrypts for those who are members at this moment. A batch is never sent twice."""
     federation.poll()
     members = federation.history.members.values()
@@ -36,7 +36,7 @@ class Publisher:
     ) -> None:
         self._federation, self._inbox, self._sightings = federation, inbox, sightings
         self._withheld = withheld
-        self._sent: deque[tuple[float, list[Report]]] = deque()
+        self._sent: deque[tuple[float, list[Sighting]]] = deque()
         """Recent batches, which the ledger may not show yet."""
         self._settled: tuple[object, object] = (None, None)
 
@@ -56,7 +56,7 @@ class Publisher:
         else:
             self._settled = (seen, self._inbox.says)
 
-    def _news(self, seen: dict[Address, Report], me: int) -> list[Report]:
+    def _news(self, seen: dict[Address, Sighting], me: int) -> list[Sighting]:
         told = {address: say.report for address, say in self._inbox.says.get(me, {}).items()}
         told |= {report.address: report for _, reports in self._sent for report in reports}
         # Past this many, old reports would drop out of `told` and be sent round and round.
@@ -66,7 +66,7 @@ class Publisher:
         return sorted(news, key=lambda report: (report.address in told, -report.flows))[:BATCH_REPORTS]
 
 
-def _is_news(report: Report, told: Report | None) -> bool:
+def _is_news(report: Sighting, told: Sighting | None) -> bool:
     return (
         told is None
         or report.flows >= 2 * told.flows

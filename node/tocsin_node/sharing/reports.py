@@ -19,7 +19,7 @@ _MOST = 2**32 - 1
 REPORT_BYTES = _LAYOUT.size
 
 
-class Report(NamedTuple):
+class Sighting(NamedTuple):
     address: Address
     first: int
     last: int
@@ -34,8 +34,8 @@ class Report(NamedTuple):
     port: int = 0
     """The destination port. Like `protocol`, 0 if there were several or none."""
 
-    def joined(self, other: Self) -> "Report":
-        return Report(
+    def joined(self, other: Self) -> "Sighting":
+        return Sighting(
             self.address,
             min(self.first, other.first),
             max(self.last, other.last),
@@ -50,10 +50,10 @@ class Report(NamedTuple):
         return _LAYOUT.pack((_MAPPED + self.address.packed)[-16:], *self[1:])
 
 
-def read_reports(data: bytes) -> list[Report]:
+def read_reports(data: bytes) -> list[Sighting]:
     """Any bytes of a whole number of reports will do. Those with too few flows, such as padding, are left out."""
     return [
-        Report(address, *fields)
+        Sighting(address, *fields)
         for packed, *fields in _LAYOUT.iter_unpack(data)
         if fields[2] >= MIN_FLOWS and (address := parse_address(packed))
     ]

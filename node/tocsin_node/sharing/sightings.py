@@ -1,16 +1,17 @@
 """What this site's own detector has seen of outside addresses, read from its EVE file."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
+from tocsin_detector.live.follower import LogFollower, Position
 from tocsin_node.sharing.addresses import Address, Boundary, parse_address
-from tocsin_node.sharing.reports import LIFETIME_SECONDS, Report
+from tocsin_node.sharing.reports import LIFETIME_SECONDS, Sighting
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +19,6 @@ MOST_BYTES = 32 << 20
 """When more than this is unread, as at a restart, only the end of the file is read."""
 MOST_SIGHTINGS = 50_000
 CLOCK_SKEW_SECONDS = 300
-_LONGEST_LINE = 1 << 20
-_MARK_BYTES = 4096
 
 _Count = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -49,27 +48,39 @@ class _Line(BaseModel):
     tocsin: _Alert | None = None
 
 
+class _LineReader:
+    def check_start(self, text: bytes) -> None:
+        """A line that is no alert is passed over, wherever it stands."""
+
+    def feed(self, lines: bytes) -> list[bytes]:
+        return lines.splitlines()
+
+    finish = feed
+
+    def state(self) -> None:
+        return None
+
+
 class Sightings:
     """It keeps nothing on disk: after a restart it reads the file again."""
 
     def __init__(self, path: Path, boundary: Boundary, *, outbound: bool = False) -> None:
         self._path, self._boundary, self._outbound = path, boundary, outbound
-        self._file: BinaryIO | None = None
-        self._mark = b""
-        self._by_alert: dict[tuple[str, Address], Report] = {}
-        self._totals: dict[Address, Report] = {}
+        self._follower = LogFollower(
+            [path], [], lambda *_: _LineReader(), Position(), log.warning, MOST_BYTES
+        )
+        self._by_alert: dict[tuple[str, Address], Sighting] = {}
+        self._totals: dict[Address, Sighting] = {}
         self._next_expiry = 0.0
         self._complained = False
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
-        self._file, self._mark = None, b""
+        self._follower.close()
 
-    def read(self, now: float) -> dict[Address, Report]:
+    def read(self, now: float) -> dict[Address, Sighting]:
         """The totals of the live alerts, by address. It is the same object for as long as nothing changes."""
         changed = now >= self._next_expiry
-        for line in self._new_lines():
+        for line in chain.from_iterable(self._follower.poll()):
             changed |= self._take(line, now)
         if changed:
             self._by_alert = {k: r for k, r in self._by_alert.items() if r.last + LIFETIME_SECONDS > now}
@@ -106,7 +117,7 @@ class Sightings:
             self._by_alert[alert.alert_id, report.address] = max(earlier, report, key=lambda r: r.flows)
         return bool(reports)
 
-    def _reports(self, alert: _Alert, first: int, last: int) -> Iterator[Report]:
+    def _reports(self, alert: _Alert, first: int, last: int) -> Iterator[Sighting]:
         ends = [(flow.src_addr, flow.dst_addr) for flow in alert.flows]
         party_of = {pair: self._party(*pair) for pair in set(ends)}
         parties = [
@@ -120,7 +131,7 @@ class Sightings:
             flow = examples[address, outbound]
             protocol = flow.protocol if all(f.protocol == flow.protocol for f in alert.flows) else 0
             port = flow.dst_port if alert.ports == 1 else 0
-            yield Report(address, first, last, flows, handshakes, outbound, protocol or 0, port or 0)
+            yield Sighting(address, first, last, flows, handshakes, outbound, protocol or 0, port or 0)
 
     def _party(self, src_addr: str | None, dst_addr: str | None) -> tuple[Address, bool] | None:
         source, target = parse_address(src_addr or ""), parse_address(dst_addr or "")
@@ -129,30 +140,3 @@ class Sightings:
         if self._outbound and target and self._boundary.is_outside(target):
             return target, True
         return None
-
-    def _new_lines(self) -> Iterator[bytes]:
-        if self._file:
-            yield from self._rest_of(self._file)
-        try:
-            if self._file and os.path.samestat(os.fstat(self._file.fileno()), self._path.stat()):
-                return
-            self.close()
-            self._file = self._path.open("rb")
-        except FileNotFoundError:
-            return
-        yield from self._rest_of(self._file)
-
-    def _rest_of(self, file: BinaryIO) -> Iterator[bytes]:
-        size, place = os.fstat(file.fileno()).st_size, file.tell()
-        if os.pread(file.fileno(), len(self._mark), max(place - len(self._mark), 0)) != self._mark:
-            place, self._mark = 0, b""  # It was truncated, and may have grown again since.
-        file.seek(0, os.SEEK_END)  # Empties the buffer, which may hold what the file no longer does.
-        file.seek(max(place, size - MOST_BYTES))
-        if file.tell() > place:
-            self._mark = file.readline(_LONGEST_LINE)[-_MARK_BYTES:]
-        while file.tell() < size and (line := file.readline(_LONGEST_LINE)):
-            if not line.endswith(b"\n") and len(line) < _LONGEST_LINE:
-                file.seek(-len(line), os.SEEK_CUR)
-                return
-            self._mark = line[-_MARK_BYTES:]
-            yield line

@@ -4,14 +4,14 @@ import time
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, IPvAnyAddress, ValidationError
+from pydantic import BaseModel, Field
 
-from tocsin_aggregator.peers import PEER
-from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.federation import Federation
-from tocsin_ledger.history import History
-from tocsin_ledger.rules import TRUST_SCALE
-from tocsin_ledger.storage import write_secret
+from tocsin_detector.alerts.watch_file import Watched, WatchFile
+from tocsin_ledger.blobs.multiaddr import PEER
+from tocsin_ledger.key_files import write_secret
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.record.history import History
+from tocsin_ledger.terms import TRUST_SCALE
 from tocsin_node.sharing.addresses import Boundary
 from tocsin_node.sharing.inbox import Inbox
 from tocsin_node.sharing.listing import Listing, Say, derive, trusted_sites
@@ -40,10 +40,8 @@ class Evidence(BaseModel):
         return f"{self.site} (trust {self.trust:.2f}): {self.flows:,} {self.direction} flows{port}"
 
 
-class Entry(BaseModel):
-    address: IPvAnyAddress
+class WatchEntry(Watched):
     expires: int
-    sites: int
     trust: float
     """The sum over those sites."""
     last: int
@@ -57,14 +55,14 @@ class Peer(BaseModel):
     host: str
 
 
-class WatchList(BaseModel):
+class WatchList(WatchFile):
     version: Literal[1] = 1
     chain_id: int = 0
     contract: str = ""
-    entries: list[Entry] = []
+    entries: list[WatchEntry] = Field(default_factory=list)
     not_outside: int = 0
     """How many listed addresses are left out because they are not outside this site."""
-    peers: list[Peer] = []
+    peers: list[Peer] = Field(default_factory=list)
     """The hosts that members have announced. They are here so that no list is ever read without them."""
 
     @classmethod
@@ -79,15 +77,6 @@ class WatchList(BaseModel):
             not_outside=len(listings) - len(entries),
             peers=announced_peers(history),
         )
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate_json(path.read_bytes())
-        except FileNotFoundError:
-            return cls()
-        except ValidationError:
-            raise LedgerError(f"{path} is not a watch list of version 1; the node writes it again.") from None
 
 
 def announced_peers(history: History) -> list[Peer]:
@@ -122,9 +111,9 @@ class WatchListKeeper:
         self._says, self._basis, self._started = inbox.says, basis, True
 
 
-def _entry(history: History, listing: Listing, trust: dict[int, int]) -> Entry:
+def _entry(history: History, listing: Listing, trust: dict[int, int]) -> WatchEntry:
     strongest = sorted(listing.says, key=lambda say: -say.report.flows)[:MOST_EVIDENCE]
-    return Entry(
+    return WatchEntry(
         address=listing.address,
         expires=listing.expires,
         sites=len(listing.says),

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tocsin_cli.scenario import Scenario
-from tocsin_detector.samples import Samples
+from tocsin_cli.bench.scenario import Scenario
+from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import TrainingSettings
-from tocsin_detector.training import train
-from tocsin_detector.weights import Floats
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples
 
 Update = NDArray[np.floating]
 

@@ -7,22 +7,23 @@ from statistics import fmean
 
 import numpy as np
 
-from tocsin_cli.bench.contenders import State, rounds_of
-from tocsin_cli.bench.records import Row, Run, Settings, SiteResult, check_free, write_run
-from tocsin_cli.scenario import Scenario
-from tocsin_detector.evaluation import Evaluation, evaluate, predict
-from tocsin_detector.model_file import save_model
-from tocsin_detector.weights import Floats, model_hash
-from tocsin_ledger.rules import TRUST_SCALE, Verdict, sites_of
+from tocsin_cli.bench.report.records import Row, Run, RunSettings, SiteResult, check_free, write_run
+from tocsin_cli.bench.runs import State, rounds_of
+from tocsin_cli.bench.scenario import Scenario
+from tocsin_detector.evaluation.metrics import Evaluation
+from tocsin_detector.evaluation.samples import evaluate, predict
+from tocsin_detector.model.file import save_model
+from tocsin_detector.model.weights import Floats, model_hash
+from tocsin_ledger.terms import TRUST_SCALE, Verdict, sites_of
 from tocsin_node.attacks.poisoning import triggered
 
 _MEASURES = ("recall", "false_alarm_rate", "accuracy", "macro_f1")
 
 
-def settings_of(scenario: Scenario, defence: str) -> Settings:
+def settings_of(scenario: Scenario, defence: str) -> RunSettings:
     sites, attackers = len(scenario.sites), len(scenario.sites) - len(scenario.honest)
     options = replace(scenario.options, sites=sites, attackers=attackers)
-    return Settings(options=options, defence=defence, charter=scenario.charter.model_dump(mode="json"))
+    return RunSettings(options=options, defence=defence, charter=scenario.charter.model_dump(mode="json"))
 
 
 def simulate(

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from tocsin_cli.bench.contenders import rounds_of
-from tocsin_cli.bench.records import RUN_FILE, Run, Settings, read_runs
+from tocsin_cli.bench.report.records import RUN_FILE, Run, RunSettings, read_runs
+from tocsin_cli.bench.runs import rounds_of
+from tocsin_cli.bench.scenario import Scenario, Sources, build_scenario, read_sources
+from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_cli.bench.simulation import settings_of, simulate
 from tocsin_cli.errors import CliError
-from tocsin_cli.scenario import Scenario, Sources, build_scenario, read_sources
-from tocsin_cli.scenario_options import ScenarioOptions
-from tocsin_cli.workers.needs import Needs
-from tocsin_cli.workers.pool import open_pool
-from tocsin_cli.workers.tasks import Message, Task
-from tocsin_detector.atomic import replace_file
 from tocsin_detector.flows.files import find_files
+from tocsin_detector.parallel.needs import Needs
+from tocsin_detector.parallel.pool import open_pool
+from tocsin_detector.parallel.tasks import Message, Task
+from tocsin_system.files import write_durably
 
 _SITE_ROUNDS_A_PROCESS = 200
 """About twice what can be simulated in the time that a process takes to start."""
@@ -25,11 +25,11 @@ _SITE_ROUNDS_A_PROCESS = 200
 _last_read: dict[object, Sources] = {}
 
 
-class Records(Message):
+class RunFiles(Message):
     files: dict[str, bytes]
 
 
-class Simulation(Task[Records]):
+class Simulation(Task[RunFiles]):
     options: ScenarioOptions
     defence: str
     base: Path
@@ -37,10 +37,10 @@ class Simulation(Task[Records]):
     sweep: str
     """Keeps a worker from using what it read for an earlier command."""
 
-    def run(self) -> Records:
+    def run(self) -> RunFiles:
         with tempfile.TemporaryDirectory(prefix="tocsin-") as folder:
             simulate(self.scenario(), self.defence, Path(folder))
-            return Records(files={path.name: path.read_bytes() for path in Path(folder).iterdir()})
+            return RunFiles(files={path.name: path.read_bytes() for path in Path(folder).iterdir()})
 
     def needs(self) -> Needs:
         return Needs.of(file.path for file in find_files([*self.options.data, *self.options.test]))
@@ -70,7 +70,7 @@ class Sweep:
         self, setups: Sequence[ScenarioOptions], defences: Sequence[str], seeds: Sequence[int]
     ) -> None:
         base, sweep = Path.cwd(), secrets.token_hex(8)
-        planned: list[tuple[Settings, Simulation]] = []
+        planned: list[tuple[RunSettings, Simulation]] = []
         for setup in setups:
             first = Simulation(
                 options=replace(setup, seed=seeds[0]), defence=defences[0], base=base, sweep=sweep
@@ -102,15 +102,15 @@ class Sweep:
                 tasks.append(task)
                 work += settings.options.rounds * (settings.options.sites or 1)
         with open_pool(scheduler, jobs, worthwhile=min(len(tasks), work // _SITE_ROUNDS_A_PROCESS)) as pool:
-            for records in pool.as_finished(tasks, Records):
+            for records in pool.as_finished(tasks, RunFiles):
                 yield _store(records, directory)
 
 
-def _store(records: Records, directory: Path) -> Finished:
+def _store(records: RunFiles, directory: Path) -> Finished:
     run = Run.model_validate_json(records.files[RUN_FILE])
     folder = directory / run.settings.name
     folder.mkdir(exist_ok=True)
     # The run's own file goes last, since it is what marks the run as finished.
     for name in sorted(records.files, key=lambda name: name == RUN_FILE):
-        replace_file(folder / Path(name).name, records.files[name])
+        write_durably(folder / Path(name).name, records.files[name])
     return Finished(run, folder, kept=False)

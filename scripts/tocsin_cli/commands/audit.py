@@ -6,30 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tocsin_cli.directory_option import SETTINGS_FILE, DirOption, chosen_path, open_directory
 from tocsin_cli.errors import CliError
-from tocsin_cli.group_options import GroupOption
-from tocsin_cli.output import JsonFlag, report
+from tocsin_cli.options.bundle import BundleArgument, BundleOrLive, FromOption
+from tocsin_cli.options.directory import DirOption, chosen_path, open_directory
+from tocsin_cli.options.group import GroupOption
+from tocsin_cli.terminal.output import JsonFlag, report
+from tocsin_node.member import SETTINGS_FILE
 
 if TYPE_CHECKING:
-    from tocsin_ledger.history import History
+    from tocsin_ledger.record.history import History
 
 app = typer.Typer()
 
 KEPT_ROUNDS = 20
-
-BundleArgument = Annotated[Path, typer.Argument(metavar="BUNDLE", show_default=False)]
-BundleOrLive = Annotated[
-    Path | None, typer.Argument(metavar="[BUNDLE]", help="Without one, the live federation of --dir.")
-]
-FromOption = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--from",
-        metavar="BUNDLE",
-        help="An earlier bundle to take pruned blobs from. Those given to `prune` are found without it.",
-    ),
-]
 
 
 @app.command()
@@ -37,10 +26,10 @@ def export(
     path: BundleArgument, directory: DirOption = None, earlier: FromOption = None, as_json: JsonFlag = False
 ) -> None:
     """Write the whole ledger, with all that its audit needs, into one zip file."""
-    from tocsin_cli.auditing.archives import earlier_bundles
-    from tocsin_cli.auditing.text import counted
-    from tocsin_ledger.abi import to_hex
+    from tocsin_cli.terminal.audit import counted
     from tocsin_ledger.bundle import export_bundle
+    from tocsin_ledger.ethereum.abi import to_hex
+    from tocsin_node.member.archives import earlier_bundles
 
     member = open_directory(directory)
     federation = member.federation(signing=False, wary=False)
@@ -88,7 +77,7 @@ def audit(
     if path and (earlier or group):
         raise CliError("A bundle is audited on its own; --from and --group are for the live audit.")
 
-    from tocsin_cli.auditing.text import audit_lines
+    from tocsin_cli.terminal.audit import audit_lines
     from tocsin_ledger.audit import audit_bundle, audit_ledger
     from tocsin_ledger.bundle import LiveLedger
 
@@ -98,19 +87,19 @@ def audit(
         report(as_json, result.to_json(), *audit_lines(result, live=False))
         raise typer.Exit(0 if result.ok else 1)
 
-    from tocsin_cli import groups
-    from tocsin_cli.auditing.archives import earlier_bundles
+    from tocsin_cli.options import federations
+    from tocsin_node.member.archives import earlier_bundles
 
-    chosen, results = groups.deployed(groups.choose_all(directory, group)), {}
+    chosen, results = federations.deployed(federations.choose_all(directory, group)), {}
     if progress or earlier:
-        groups.only(chosen)
+        federations.only(chosen)
     for name, member in chosen.items():
         federation = member.federation(signing=False, wary=False)
         with earlier_bundles(member, earlier or ()) as bundles:
             results[name] = audit_ledger(LiveLedger(federation, bundles), head, progress)
     ok = all(result.ok for result in results.values())
     reports = {name: (each.to_json(), audit_lines(each, live=True)) for name, each in results.items()}
-    groups.report_each(as_json, reports, ok=ok)
+    federations.report_each(as_json, reports, ok=ok)
     raise typer.Exit(0 if ok else 1)
 
 
@@ -132,10 +121,10 @@ def trace(
     as_json: JsonFlag = False,
 ) -> None:
     """Show whose updates went into a model or an alert, or what became of a site's."""
-    from tocsin_cli.auditing.subjects import claim_of, look_up, model_claimed
-    from tocsin_cli.auditing.text import model_lines, site_lines
+    from tocsin_cli.terminal.audit import model_lines, site_lines
     from tocsin_ledger.audit.provenance import trace_model, trace_site
-    from tocsin_ledger.records import Member
+    from tocsin_ledger.record.types import Member
+    from tocsin_node.member.trace_subjects import claim_of, look_up, model_claimed
 
     claim, lines = claim_of(subject, alert_id), []
     about: dict[str, object] = {"kind": "model"}
@@ -183,11 +172,11 @@ def prune(
     as_json: JsonFlag = False,
 ) -> None:
     """Unpin old blobs that a bundle holds, once it has passed the audit."""
-    from tocsin_cli.auditing.archives import remember
-    from tocsin_cli.auditing.text import counted
+    from tocsin_cli.terminal.audit import counted
     from tocsin_ledger.audit import audit_ledger
     from tocsin_ledger.audit.retention import spare_pins
     from tocsin_ledger.bundle import Bundle
+    from tocsin_node.member.archives import remember
 
     member = open_directory(directory)
     federation = member.federation(keep=keep, signing=False)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
-from tocsin_cli.output import JsonFlag, report
+from tocsin_cli.options.directory import DirOption, open_directory
+from tocsin_cli.terminal.output import JsonFlag, report
 
 if TYPE_CHECKING:
-    from tocsin_cli.directory import Directory
+    from tocsin_node.member.directory import Directory
     from tocsin_node.sharing.addresses import Address
 
 app = typer.Typer()
@@ -26,11 +26,11 @@ def show(context: typer.Context, directory: DirOption = None, as_json: JsonFlag 
     """Show what this site blocks and why, or lift a block."""
     if context.invoked_subcommand:
         return
-    from tocsin_node.response.records import ENFORCERS, Records
+    from tocsin_node.response.records import ENFORCERS, BlockRecords
     from tocsin_node.sharing.exports import moment
 
     member, now = open_directory(directory), time.time()
-    settings, records = member.settings.response, Records(member.state)
+    settings, records = member.settings.response, BlockRecords(member.state)
     enabled = [name for name in ENFORCERS if getattr(settings, name)]
     rows: dict[str, list[dict[str, Any]]] = {"blocks": [], "spared": []}
     lines, over_cap = [], 0
@@ -77,7 +77,7 @@ def lift(
     as_json: JsonFlag = False,
 ) -> None:
     """Lift blocks. Exits 1 if one is still in force."""
-    from tocsin_node.response.records import ENFORCERS, Records
+    from tocsin_node.response.records import ENFORCERS, BlockRecords
     from tocsin_node.sharing.addresses import parse_address
     from tocsin_node.sharing.exports import moment
 
@@ -92,7 +92,7 @@ def lift(
         chosen.append(address)
     outer = context.parent.params if context.parent else {}
     member, now = open_directory(directory or (outer["directory"] and Path(outer["directory"]))), time.time()
-    records, until = Records(member.state), int(now + hours * 3600)
+    records, until = BlockRecords(member.state), int(now + hours * 3600)
     blocked = {b.address for name in ENFORCERS for b in records.plan(name).blocks if b.expires > now}
     chosen = sorted(blocked, key=int) if everything else chosen
     records.lift(chosen, until, now)
@@ -114,9 +114,9 @@ def lift(
 def _see_lifted(member: "Directory", lifted: set["Address"]) -> list["Address"]:
     """Waits for the node and the controller, and does the firewall's part itself if no node does."""
     from tocsin_node.response.nftables import Nftables
-    from tocsin_node.response.records import ENFORCERS, Records
+    from tocsin_node.response.records import ENFORCERS, BlockRecords
 
-    records, give_up = Records(member.state), time.monotonic() + _LIFT_SECONDS
+    records, give_up = BlockRecords(member.state), time.monotonic() + _LIFT_SECONDS
 
     def left(enforcer: str) -> list["Address"]:
         return [

@@ -5,18 +5,17 @@ from typing import Annotated
 
 import typer
 
-from tocsin_cli.detector_options import (
+from tocsin_cli.errors import CliError
+from tocsin_cli.options.detector import (
     HomeOption,
     InputsOption,
     ModelOption,
     PluginOption,
-    home_network,
-    notify,
     open_model,
     read_batches,
 )
-from tocsin_cli.errors import CliError
-from tocsin_cli.output import JsonFlag, print_json, printable
+from tocsin_cli.terminal.output import JsonFlag, print_json
+from tocsin_system.text import notify, printable
 
 app = typer.Typer()
 
@@ -65,9 +64,11 @@ def calibrate(
     rate = None if alerts_per_day else _rate(false_alarm_rate or "1%")
     loaded = open_model(model, allow_plugin)
 
-    from tocsin_detector.calibration import Budget, Calibration, beside
+    from tocsin_detector.alerts.calibration import Budget, Calibration, beside
 
     budget = Budget(false_alarm_rate=rate, alerts_per_day=alerts_per_day, unfamiliar=unfamiliar)
+    from tocsin_detector.features.home_network import home_network
+
     calibration = Calibration.gather(
         loaded.spec, read_batches(files, inputs), budget, home_network(home), flows
     )

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
+from tocsin_cli.options.directory import DirOption, open_directory
 
 app = typer.Typer()
 controller = typer.Typer(help="Detect and block in OpenFlow 1.3 switches.", no_args_is_help=True)
@@ -36,13 +36,14 @@ def run(
             f"There is no model at {model}; the node or `tocsin model pull` puts the site's there."
         )
 
-    from tocsin_cli.acting import beside, responder_for
-    from tocsin_cli.detector_options import home_network, open_model
-    from tocsin_cli.logs import start_logging
+    from tocsin_cli.options.detector import open_model
+    from tocsin_cli.terminal.process import start_logging
+    from tocsin_detector.features.home_network import home_network
     from tocsin_detector.flows.schema import FLOW
     from tocsin_node.response.openflow.serving import listening, start_controller
     from tocsin_node.response.policy import Plan
-    from tocsin_node.response.records import Records
+    from tocsin_node.response.records import BlockRecords
+    from tocsin_node.response.service import beside, responder_for
     from tocsin_node.sharing.watchlist import WATCHLIST_FILE
 
     log, switches, response = logging.getLogger(__name__), start_controller(), settings.response
@@ -71,7 +72,7 @@ def run(
         if responder:
             stack.enter_context(beside(responder.run))
         if response.dry_run or not responder:
-            Records(member.state).save_plan(switches.name, Plan())
+            BlockRecords(member.state).save_plan(switches.name, Plan())
         mode = "a dry run" if response.dry_run else "on"
         log.info(
             "Listening on %s port %d with %s. Blocking is %s.",

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from tocsin_cli.output import JsonFlag, console, print_json, printable
+from tocsin_cli.terminal.output import JsonFlag, console, print_json
+from tocsin_system.text import printable
 
 app = typer.Typer()
 data = typer.Typer(help="Download public traffic to train on.", no_args_is_help=True)
@@ -34,16 +35,16 @@ def fetch(
     """Download a public data set and check each file's SHA-256."""
     from rich.progress import BarColumn, DownloadColumn, Progress
 
-    from tocsin_cli import datasets
+    from tocsin_detector.data import public
 
-    dataset, folder = datasets.DATASETS[name], directory / name
+    dataset, folder = public.DATASETS[name], directory / name
     errors = console(stderr=True)
     files = []
     columns = (name, BarColumn(), DownloadColumn())
     with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
         advance = partial(progress.advance, progress.add_task(name, total=sum(f.size for f in dataset.files)))
         for file in dataset.files:
-            downloaded = datasets.fetch(file, folder, mirror, advance)
+            downloaded = public.fetch(file, folder, mirror, advance)
             path = str(folder / file.name)
             files.append({"path": path, "bytes": file.size, "sha256": file.sha256, "downloaded": downloaded})
     if as_json:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from tocsin_cli import scenario_options as options
-from tocsin_cli.output import JsonFlag, console, print_json
+from tocsin_cli.bench.setup import DEFAULT_ROUNDS, ScenarioOptions
+from tocsin_cli.options import scenario as options
+from tocsin_cli.terminal.output import JsonFlag, console, print_json
 
 app = typer.Typer()
 
@@ -20,7 +21,7 @@ def demo(
     attack: options.AttackOption = "label-flip",
     lie: options.LieOption = False,
     model: options.ModelOption = "bilstm",
-    rounds: options.RoundsOption = options.DEFAULT_ROUNDS,
+    rounds: options.RoundsOption = DEFAULT_ROUNDS,
     seed: options.SeedOption = 0,
     split: options.SplitOption = None,
     alpha: options.AlphaOption = 0.5,
@@ -38,13 +39,13 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a whole federation as real processes, then audit its ledger."""
+    from tocsin_cli.bench.scenario import build_scenario
     from tocsin_cli.demo.run import run_demo
     from tocsin_cli.demo.stage import fresh_directory
-    from tocsin_cli.scenario import build_scenario
 
     path = fresh_directory(directory)
     scenario = build_scenario(
-        options.ScenarioOptions(
+        ScenarioOptions(
             data=tuple(data or ()),
             test=tuple(test or ()),
             sites=sites,

@@ -6,23 +6,23 @@ import signal
 import sys
 from contextlib import closing
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tocsin_cli.detector_options import (
+from tocsin_cli.errors import CliError
+from tocsin_cli.options.detector import (
     HomeOption,
     InputsOption,
     ModelOption,
     PluginOption,
-    home_network,
     input_settings,
-    notify,
     open_model,
 )
-from tocsin_cli.errors import CliError
-from tocsin_cli.workers.options import JobsOption, SchedulerOption, is_asked
+from tocsin_cli.options.workers import JobsOption, SchedulerOption, is_asked
+from tocsin_system.text import notify
 
 if TYPE_CHECKING:
     from tocsin_detector.flows import InputSettings
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-class AlertFormat(StrEnum):
+class FormatChoice(StrEnum):
     EVE = "eve"
     CEF = "cef"
     IDMEF = "idmef"
@@ -56,7 +56,7 @@ def detect(
         str | None, typer.Option(metavar="NAME", help="Capture from this interface instead of reading files.")
     ] = None,
     alert_format: Annotated[
-        AlertFormat | None, typer.Option("--format", help="Default: eve, or cef with --syslog.")
+        FormatChoice | None, typer.Option("--format", help="Default: eve, or cef with --syslog.")
     ] = None,
     output: Annotated[
         Path | None, _file("Append alerts here instead of printing them.", "--output", "-o")
@@ -102,15 +102,18 @@ def detect(
         and any(path.exists() and output.samefile(path) for path in (*files, model))
     ):
         raise CliError(f"{output} is also an input; write the alerts to another file.")
+    from tocsin_detector.features.home_network import home_network
+
     settings, given_home = input_settings(inputs), home_network(home)
     open_model(model, allow_plugin)
 
     from tocsin_detector.alerts import formats, sinks
     from tocsin_detector.flows import iter_flows, iter_interface
-    from tocsin_detector.live.follower import Follower
-    from tocsin_detector.live.journal import Journal
+    from tocsin_detector.live.flow_reader import FlowReader
+    from tocsin_detector.live.follower import LogFollower
     from tocsin_detector.live.reloader import PolicyFiles, Reloader
     from tocsin_detector.live.runner import Runner
+    from tocsin_detector.live.state import StateFile
 
     reloader = Reloader(PolicyFiles(model, calibration, suppress, watchlist), threshold, given_home, notify)
     chosen = formats.FORMATS[alert_format or ("cef" if syslog else "eve")]
@@ -126,8 +129,13 @@ def detect(
             signal.signal(number, lambda *_: setattr(runner, "stopping", True))
     try:
         if follow:
-            with closing(Journal(state or _default_state(files, syslog or output))) as journal:
-                runner.follow(journal, lambda place: Follower(files, archive or [], settings, place, notify))
+            with closing(StateFile(state or _default_state(files, syslog or output))) as journal:
+                runner.follow(
+                    journal,
+                    lambda place: LogFollower(
+                        files, archive or [], partial(FlowReader, settings), place, notify
+                    ),
+                )
         elif not live and (len(files) > 1 or not files[0].is_file() or is_asked(scheduler, jobs)):
             _read_files(runner, files, settings, watchlist, scheduler, jobs)
         else:
@@ -150,10 +158,11 @@ def _read_files(
     scheduler: str | None,
     jobs: int | None,
 ) -> None:
-    from tocsin_cli.bulk.detection import FEWEST_PROCESSES, judge
-    from tocsin_cli.bulk.files import logs_of, processes_for
-    from tocsin_cli.workers.pool import cores, open_pool
     from tocsin_detector.flows import iter_flows
+    from tocsin_detector.parallel.detection import FEWEST_PROCESSES, judge
+    from tocsin_detector.parallel.files import logs_of, processes_for
+    from tocsin_detector.parallel.pool import open_pool
+    from tocsin_system.cores import cores
 
     logs = logs_of(files, settings)
     count = min(processes_for(logs, asked=is_asked(scheduler, jobs)), cores())

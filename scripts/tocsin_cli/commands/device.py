@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tocsin_cli.detector_options import HomeOption, InputsOption, PluginOption
-from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
-from tocsin_cli.output import JsonFlag, console, print_json, report
-from tocsin_cli.scenario_options import PathListCommand
+from tocsin_cli.options.detector import HomeOption, InputsOption, PluginOption
+from tocsin_cli.options.directory import DirOption, open_directory
+from tocsin_cli.options.scenario import PathListCommand
+from tocsin_cli.terminal.output import JsonFlag, console, print_json, report
 
 if TYPE_CHECKING:
-    from tocsin_cli.directory import Directory
     from tocsin_node.devices.enrolment import Enrolment
+    from tocsin_node.member.directory import Directory
 
 app = typer.Typer()
 device = typer.Typer(
@@ -43,8 +43,8 @@ def enrol(
     """At the gateway: give a device a key, in a pass to copy to it. The gateway will see its updates."""
     from pydantic import ValidationError
 
-    from tocsin_ledger.chain import LOOPBACK
-    from tocsin_ledger.storage import write_secret
+    from tocsin_ledger.ethereum.rpc import LOOPBACK
+    from tocsin_ledger.key_files import write_secret
     from tocsin_node.devices.enrolment import DevicePass
 
     site, enrolment = _gateway(directory)
@@ -117,10 +117,10 @@ def run(
     rounds: Annotated[int | None, typer.Option(min=1, help="Stop after this many updates.")] = None,
 ) -> None:
     """At the device: fetch each round's model from the gateway, train, and send the update."""
-    from tocsin_cli.detector_options import home_network, input_settings
-    from tocsin_cli.logs import start_logging
-    from tocsin_cli.stopping import stop_on_signal
-    from tocsin_ledger.storage import read_secret
+    from tocsin_cli.options.detector import input_settings
+    from tocsin_cli.terminal.process import start_logging, stop_on_signal
+    from tocsin_detector.features.home_network import home_network
+    from tocsin_ledger.key_files import read_secret
     from tocsin_node.devices.enrolment import DevicePass
 
     own = DevicePass.from_bytes(read_secret(device_pass), device_pass)

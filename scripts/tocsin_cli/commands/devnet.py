@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tocsin_cli.devnet import Engine
 from tocsin_cli.errors import CliError
-from tocsin_cli.output import JsonFlag, print_json, printable
+from tocsin_cli.terminal.output import JsonFlag, print_json
+from tocsin_services.devnet import Engine
+from tocsin_system.text import printable
 
 app = typer.Typer()
 devnet = typer.Typer(help="Run a chain and a private IPFS node on this machine.", no_args_is_help=True)
@@ -38,7 +39,7 @@ def up(
     as_json: JsonFlag = False,
 ) -> None:
     """Start the devnet, or start it again with its ledger. Options are remembered."""
-    from tocsin_cli.devnet import launch
+    from tocsin_services.devnet import launch
 
     choices = {
         "chain": chain,
@@ -56,7 +57,7 @@ def up(
         return
     if as_json:
         raise CliError("--foreground reports nothing: use `tocsin devnet status --json` beside it.")
-    from tocsin_cli.devnet import service
+    from tocsin_services.devnet import service
 
     launch.set_up(directory.absolute(), **choices)
     service.run(directory.absolute())
@@ -65,7 +66,7 @@ def up(
 @devnet.command()
 def down(directory: Directory = _DEFAULT, as_json: JsonFlag = False) -> None:
     """Stop the devnet. Its ledger and keys stay."""
-    from tocsin_cli.devnet import launch
+    from tocsin_services.devnet import launch
 
     stopped = launch.down(directory)
     if as_json:
@@ -77,7 +78,7 @@ def down(directory: Directory = _DEFAULT, as_json: JsonFlag = False) -> None:
 @devnet.command()
 def status(directory: Directory = _DEFAULT, as_json: JsonFlag = False) -> None:
     """Show the devnet's addresses. Exits with 1 unless it is ready."""
-    from tocsin_cli.devnet import launch
+    from tocsin_services.devnet import launch
 
     state = launch.status(directory)
     _report(state, as_json)

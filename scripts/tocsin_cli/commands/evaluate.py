@@ -5,21 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tocsin_cli.detector_options import (
+from tocsin_cli.options.detector import (
     HomeOption,
     InputsOption,
     ModelOption,
     PluginOption,
-    home_network,
     input_settings,
-    notify,
     open_model,
 )
-from tocsin_cli.output import JsonFlag, console, print_json, printable
-from tocsin_cli.workers.options import JobsOption, SchedulerOption, is_asked
+from tocsin_cli.options.workers import JobsOption, SchedulerOption, is_asked
+from tocsin_cli.terminal.output import JsonFlag, console, print_json
+from tocsin_system.text import notify, printable
 
 if TYPE_CHECKING:
-    from tocsin_detector.measures import Evaluation
+    from tocsin_detector.evaluation.metrics import Evaluation
 
 app = typer.Typer()
 
@@ -40,11 +39,12 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Score a model on labelled flows."""
-    from tocsin_cli.bulk.evaluation import try_on
-    from tocsin_cli.bulk.files import logs_of, processes_for
-    from tocsin_cli.workers.pool import open_pool
-    from tocsin_detector.measures import measure
-    from tocsin_detector.scoring import Scorer
+    from tocsin_detector.alerts.scoring import Scorer
+    from tocsin_detector.evaluation.metrics import measure
+    from tocsin_detector.features.home_network import home_network
+    from tocsin_detector.parallel.evaluation import try_on
+    from tocsin_detector.parallel.files import logs_of, processes_for
+    from tocsin_detector.parallel.pool import open_pool
 
     loaded, given_home = open_model(model, allow_plugin), home_network(home)
     Scorer(loaded).check()

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
-from tocsin_cli.output import JsonFlag, report
+from tocsin_cli.options.directory import DirOption, open_directory
+from tocsin_cli.terminal.output import JsonFlag, report
 
 app = typer.Typer()
 
@@ -35,10 +35,10 @@ def explore(
     as_json: JsonFlag = False,
 ) -> None:
     """Browse a federation's ledger in a web browser. With --report or --json, audit it and exit."""
-    from tocsin_cli.explorer.rendering import render_report
-    from tocsin_cli.explorer.server import serving, watch_of
-    from tocsin_cli.explorer.tables import summary
-    from tocsin_ledger.storage import write_durably
+    from tocsin_system.files import write_durably
+    from tocsin_web.explorer.rendering import render_report
+    from tocsin_web.explorer.server import serving, watch_of
+    from tocsin_web.explorer.tables import summary
 
     if not host.strip():
         raise CliError("--host needs an address; 0.0.0.0 listens on all of them.")

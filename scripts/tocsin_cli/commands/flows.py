@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tocsin_cli.errors import CliError
-from tocsin_cli.output import JsonFlag, console, print_json, printable
+from tocsin_cli.terminal.output import JsonFlag, console, print_json
+from tocsin_system.text import printable
 
 if TYPE_CHECKING:
     from tocsin_detector.flows import InputSettings

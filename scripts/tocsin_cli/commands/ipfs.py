@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
+from tocsin_cli.options.directory import DirOption, open_directory
 
 app = typer.Typer()
 ipfs = typer.Typer(help="A member's own IPFS node.", no_args_is_help=True)
@@ -27,9 +27,9 @@ def run(
     import signal
     import time
 
-    from tocsin_cli.kubo import Kubo
-    from tocsin_cli.logs import start_logging
-    from tocsin_cli.swarm import run_kubo
+    from tocsin_cli.terminal.process import start_logging
+    from tocsin_services.ipfs.daemon import Kubo
+    from tocsin_services.ipfs.supervisor import run_kubo
 
     member = open_directory(directory)
     settings, path = member.settings.ipfs, member.path.absolute()

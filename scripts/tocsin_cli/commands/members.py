@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
-from tocsin_cli.group_options import GroupOption
-from tocsin_cli.output import JsonFlag, report
+from tocsin_cli.options.directory import DirOption, open_directory
+from tocsin_cli.options.group import GroupOption
+from tocsin_cli.terminal.output import JsonFlag, report
 
 if TYPE_CHECKING:
-    from tocsin_cli.directory import Directory
-    from tocsin_ledger.history import History
-    from tocsin_ledger.records import Member
+    from tocsin_ledger.record.history import History
+    from tocsin_ledger.record.types import Member
+    from tocsin_node.member.directory import Directory
 
 app = typer.Typer()
 member = typer.Typer(help="Admit, remove and pause members, and approve changes.", no_args_is_help=True)
@@ -37,9 +37,9 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add founders or, after deployment, propose members and write their invitations."""
-    from tocsin_cli import founding, groups
-    from tocsin_ledger.governance import propose_admission, top_up
-    from tocsin_ledger.joining import JoinRequest
+    from tocsin_ledger.governance.changes import propose_admission, top_up
+    from tocsin_ledger.governance.join_request import JoinRequest
+    from tocsin_node.admin import founding, groups
 
     whole = open_directory(directory).as_admin()
     received = [JoinRequest.read(path) for path in requests]
@@ -69,8 +69,8 @@ def remove(
     name: NameArgument, directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False
 ) -> None:
     """Propose to remove a member. Should it ever return, it has the trust it left with."""
-    from tocsin_cli import founding
-    from tocsin_ledger.governance import propose_removal
+    from tocsin_ledger.governance.changes import propose_removal
+    from tocsin_node.admin import founding
 
     admin = _open(directory, group).as_admin()
     if admin.settings.ledger.contract is None:
@@ -84,13 +84,13 @@ def remove(
 @member.command()
 def approve(proposal: ProposalArgument, directory: DirOption = None, as_json: JsonFlag = False) -> None:
     """As a keyholder, approve a proposal."""
-    from tocsin_ledger import governance
+    from tocsin_ledger.governance import changes
 
     keyholder = open_directory(directory)
     federation = keyholder.federation()
     found = federation.history.proposals.get(proposal)
-    change = found and governance.describe(federation.history, found)
-    governance.approve(federation, proposal, keyholder.encryption_key)
+    change = found and changes.describe(federation.history, found)
+    changes.approve(federation, proposal, keyholder.encryption_key)
     made = proposal not in federation.history.proposals
     outcome = "That makes a majority." if made else "It needs more keyholders."
     report(as_json, {"proposal": proposal, "change": change, "made": made}, f"Approved: {change}. {outcome}")
@@ -113,7 +113,7 @@ def invite(
     name: NameArgument, directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False
 ) -> None:
     """Write a member's invitation again, with the admin's current addresses and secrets."""
-    from tocsin_cli.founding import write_invitation
+    from tocsin_node.admin.founding import write_invitation
 
     admin = _open(directory, group).as_admin()
     invited = _named(admin.federation().history, name)
@@ -124,7 +124,7 @@ def invite(
 @member.command()
 def fund(directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False) -> None:
     """From the admin's account, top up each member that is short of gas money."""
-    from tocsin_ledger.governance import top_up
+    from tocsin_ledger.governance.changes import top_up
 
     federation = _open(directory, group).as_admin().federation()
     sent = top_up(federation.sender, [m.account for m in federation.history.members.values() if m.present])
@@ -155,8 +155,8 @@ def resume(directory: DirOption = None, as_json: JsonFlag = False) -> None:
 @whole.command("pause")
 def pause_all(directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False) -> None:
     """Propose that no new round starts."""
-    from tocsin_ledger.governance import propose
-    from tocsin_ledger.records import Change
+    from tocsin_ledger.governance.changes import propose
+    from tocsin_ledger.terms import Change
 
     _proposed(as_json, propose(_open(directory, group).federation(), Change.PAUSE))
 
@@ -164,8 +164,8 @@ def pause_all(directory: DirOption = None, group: GroupOption = None, as_json: J
 @whole.command("resume")
 def resume_all(directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False) -> None:
     """Propose that rounds start again."""
-    from tocsin_ledger.governance import propose
-    from tocsin_ledger.records import Change
+    from tocsin_ledger.governance.changes import propose
+    from tocsin_ledger.terms import Change
 
     _proposed(as_json, propose(_open(directory, group).federation(), Change.RESUME))
 
@@ -182,7 +182,7 @@ def handover(
     """Propose a new admin."""
     from eth_utils.address import is_checksum_address
 
-    from tocsin_ledger.governance import propose_handover, top_up
+    from tocsin_ledger.governance.changes import propose_handover, top_up
 
     if not is_checksum_address(account):
         raise CliError(f"{account} is not an account as `tocsin init` prints it, capitals included.")
@@ -204,8 +204,8 @@ def accept(
     """As the approved new admin, take the role."""
     from eth_utils.address import is_hex_address
 
-    from tocsin_cli.groups import group_of
-    from tocsin_ledger.federation import Federation
+    from tocsin_ledger.member.federation import Federation
+    from tocsin_node.admin.groups import group_of
 
     admin = group_of(open_directory(directory).as_admin(), group)
     if not is_hex_address(contract):
@@ -217,7 +217,7 @@ def accept(
 
 
 def _open(path: Path | None, group: str | None) -> "Directory":
-    from tocsin_cli.groups import choose_one
+    from tocsin_cli.options.federations import choose_one
 
     return choose_one(path, group)
 

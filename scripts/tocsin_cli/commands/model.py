@@ -1,22 +1,32 @@
-"""`model pull` and `model unpin`: choosing the model that a site detects with."""
+"""`model ...`: choosing the model that a site detects with, and making other files from it."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tocsin_cli.commands.audit import FromOption
-from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
-from tocsin_cli.output import JsonFlag, report
+from tocsin_cli.options.bundle import BundleOrLive, FromOption
+from tocsin_cli.options.detector import (
+    HomeOption,
+    InputsOption,
+    ModelOption,
+    PluginOption,
+    input_settings,
+    open_model,
+)
+from tocsin_cli.options.directory import DirOption, open_directory
+from tocsin_cli.terminal.output import JsonFlag, report
+from tocsin_system.text import notify
 
 app = typer.Typer()
-model = typer.Typer(help="Fetch, pin, fine-tune or export a model.", no_args_is_help=True)
-app.add_typer(model, name="model")
+model_commands = typer.Typer(help="Fetch, pin, fine-tune or export a model.", no_args_is_help=True)
+app.add_typer(model_commands, name="model")
 
 
-@model.command()
+@model_commands.command()
 def pull(
+    bundle: BundleOrLive = None,
     directory: DirOption = None,
     number: Annotated[
         int | None,
@@ -32,28 +42,35 @@ def pull(
 ) -> None:
     """Fetch a model, checked against the hash on the ledger."""
     import tempfile
+    from contextlib import ExitStack
 
-    from tocsin_aggregator.line import ModelLine
-    from tocsin_cli.auditing.archives import earlier_bundles
-    from tocsin_detector.model_file import save_model
-    from tocsin_ledger.bundle import WithBundles
-    from tocsin_node.models import pin_of, provenance_of, spec_of
+    from tocsin_detector.model.file import save_model
+    from tocsin_ledger.blobs.blob import BlobSource
+    from tocsin_ledger.bundle import Bundle, WithBundles
+    from tocsin_ledger.member.model_store import ModelStore
+    from tocsin_node.member.archives import earlier_bundles
+    from tocsin_node.member.model_files import pin_of, provenance_of, spec_of
 
-    member = open_directory(directory)
-    federation = member.federation(keep=4 if number is None else None, signing=False)
-    history = federation.history
-    record = history.model if number is None else history.first_model
-    if number:
-        if number not in history.rounds or history.rounds[number].ending is None:
-            raise CliError(f"Round {number} has not ended.")
-        record = history.rounds[number].model or history.rounds[number].parent
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        earlier_bundles(member, earlier or (), needed=False) as bundles,
-    ):
-        line = ModelLine(federation, Path(scratch, "weights.bin"), WithBundles(federation.ipfs, bundles))
-        weights = line.weights(record)
-    path, pinned = out or member.model_file, out is None and number is not None
+    if bundle and (out is None or earlier):
+        raise CliError("A model from a bundle needs --out, and no --from.")
+    path, pinned = out or open_directory(directory).model_file, out is None and number is not None
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        blobs: BlobSource
+        if bundle:
+            _refuse_to_overwrite(path, [bundle], kind=".safetensors")
+            blobs = source = stack.enter_context(Bundle(bundle))
+            history = source.history()
+        else:
+            member = open_directory(directory)
+            federation = member.federation(keep=4 if number is None else None, signing=False)
+            bundles = stack.enter_context(earlier_bundles(member, earlier or (), needed=False))
+            history, blobs = federation.history, WithBundles(federation.ipfs, bundles)
+        record = history.model if number is None else history.first_model
+        if number:
+            if number not in history.rounds or history.rounds[number].ending is None:
+                raise CliError(f"Round {number} has not ended.")
+            record = history.rounds[number].model or history.rounds[number].parent
+        weights = ModelStore(lambda: history, blobs, Path(scratch)).weights(record)
     if pinned:
         pin_of(path).write_text(f"{number}\n")
     elif out is None:
@@ -67,12 +84,111 @@ def pull(
     )
 
 
-@model.command()
+@model_commands.command()
 def unpin(directory: DirOption = None, as_json: JsonFlag = False) -> None:
     """Let the node adopt new models again."""
-    from tocsin_node.models import pin_of
+    from tocsin_node.member.model_files import pin_of
 
     pin_of(open_directory(directory).model_file).unlink(missing_ok=True)
     report(
         as_json, {"pinned": False}, "The node adopts each new model that is no worse on this site's flows."
     )
+
+
+OutOption = Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="Where to write it.")]
+
+
+@model_commands.command()
+def tune(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Your own logs or tables.")],
+    model: ModelOption,
+    out: OutOption,
+    passes: Annotated[int, typer.Option(min=1, max=10_000, help="Each is a round's worth of training.")] = 20,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    home: HomeOption = None,
+    inputs: InputsOption = None,
+    allow_plugin: PluginOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fine-tune a copy of the shared model on your own flows. Nothing leaves the site."""
+    _refuse_to_overwrite(out, [model, *files], kind=".safetensors")
+    shared = open_model(model, allow_plugin)
+
+    from tocsin_detector.evaluation.samples import evaluate
+    from tocsin_detector.flows import recent_flows
+    from tocsin_detector.model.file import save_model
+    from tocsin_detector.model.weights import model_hash
+    from tocsin_detector.training import fine_tuning
+    from tocsin_detector.training.samples import labelled_samples
+
+    spec = shared.spec
+    flows = recent_flows(files, input_settings(inputs), presume_benign=spec.label_free, notify=notify)
+    for problem in flows.tally.describe_problems():
+        notify(f"Not read: {problem}.")
+    from tocsin_detector.features.home_network import home_network
+
+    samples = labelled_samples(spec, flows, home_network(home))
+    cut = len(samples) * 4 // 5
+    tuned = fine_tuning.tune(spec, shared.weights, samples[:cut], samples[cut:], passes, seed)
+    # Weights that a site has changed are on no ledger, and their alerts must not say that they are.
+    save_model(out, spec, tuned.weights, None if tuned.passes else shared.provenance)
+
+    document: dict[str, object] = {
+        "path": str(out),
+        "model_hash": model_hash(tuned.weights),
+        "shared_hash": shared.hash,
+        "passes": tuned.passes,
+    }
+    lines = [f"Trained on {cut:,} flows, and chose on the newest {len(samples) - cut:,}:"]
+    for name, weights, loss in (
+        ("shared", shared.weights, tuned.loss_before),
+        ("tuned", tuned.weights, tuned.loss_after),
+    ):
+        result = evaluate(spec, weights, samples[cut:])
+        document[name] = {"loss": loss, "recall": result.recall, "false_alarm_rate": result.false_alarm_rate}
+        shares = {"recall": result.recall, "false alarms": result.false_alarm_rate}
+        figures = "".join(f", {what} {share:.2%}" for what, share in shares.items() if share is not None)
+        lines.append(f"  {name:6} loss {loss:.3f}{figures}")
+    if tuned.passes:
+        lines.append(f"Wrote the model after pass {tuned.passes} to {out}. Calibrate it before you detect.")
+    else:
+        lines.append(f"No pass improved on the shared model, so {out} is a copy of it.")
+    report(as_json, document, *lines)
+
+
+@model_commands.command()
+def export(
+    model: ModelOption, out: OutOption, allow_plugin: PluginOption = None, as_json: JsonFlag = False
+) -> None:
+    """Write a model as ONNX, checked against onnxruntime."""
+    _refuse_to_overwrite(out, [model], kind=".onnx")
+    loaded = open_model(model, allow_plugin)
+
+    from tocsin_detector.features import feature_names
+    from tocsin_detector.model.onnx import to_onnx
+    from tocsin_system.files import write_durably
+
+    write_durably(out, to_onnx(loaded))
+    spec, features = loaded.spec, feature_names(loaded.spec)
+    report(
+        as_json,
+        {
+            "path": str(out),
+            "model_hash": loaded.hash,
+            "window": spec.window,
+            "features": features,
+            "classes": spec.classes,
+        },
+        f"Wrote {out}. onnxruntime gives the same answers from it as Tocsin does.",
+        f"In:  windows (flows, {spec.window}, {len(features)}).",
+        f"Out: probabilities of {', '.join(spec.classes)}; score, the log-odds of an attack.",
+    )
+
+
+def _refuse_to_overwrite(out: Path, sources: list[Path], kind: str) -> None:
+    if not out.exists():
+        return
+    if any(path.exists() and out.samefile(path) for path in sources):
+        raise CliError(f"{out} is also an input; write to another file.")
+    if out.suffix != kind:
+        raise CliError(f"{out} exists and is no {kind} file; write to another.")

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tocsin_cli import scenario_options as options
-from tocsin_cli import sweep_options as sweeps
+from tocsin_cli.bench.setup import DEFAULT_ROUNDS, ScenarioOptions
 from tocsin_cli.errors import CliError
-from tocsin_cli.group_options import GroupRulesOption, MethodOption
-from tocsin_cli.output import JsonFlag, console, print_json, printable
-from tocsin_cli.workers.options import JobsOption, SchedulerOption
+from tocsin_cli.options import scenario as options
+from tocsin_cli.options import sweep as sweeps
+from tocsin_cli.options.group import GroupRulesOption, MethodOption
+from tocsin_cli.options.workers import JobsOption, SchedulerOption
+from tocsin_cli.terminal.output import JsonFlag, console, print_json
+from tocsin_system.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from tocsin_cli.bench.records import Row, Run
+    from tocsin_cli.bench.report.records import Row, Run
     from tocsin_cli.bench.sweep import Finished
 
 app = typer.Typer()
@@ -36,7 +38,7 @@ def simulate(
     lie: options.LieOption = False,
     defence: sweeps.DefencesOption = None,
     model: sweeps.ModelsOption = None,
-    rounds: options.RoundsOption = options.DEFAULT_ROUNDS,
+    rounds: options.RoundsOption = DEFAULT_ROUNDS,
     seed: sweeps.SeedsOption = None,
     split: options.SplitOption = None,
     alpha: options.AlphaOption = 0.5,
@@ -61,7 +63,7 @@ def simulate(
     Several seeds, attacks, defences or models make a sweep: a run for each combination, on all cores.
     Runs that are already there are kept, so the same command resumes an interrupted sweep.
     """
-    shared = options.ScenarioOptions(
+    shared = ScenarioOptions(
         data=tuple(data or ()),
         test=tuple(test or ()),
         sites=sites,
@@ -87,8 +89,8 @@ def simulate(
         raise CliError("--group takes one seed, attack and model, and runs in this process.")
 
     from tocsin_cli.bench import simulation
+    from tocsin_cli.bench.scenario import build_scenario
     from tocsin_cli.bench.sweep import Sweep
-    from tocsin_cli.scenario import build_scenario
 
     out = console(stderr=as_json)
     if sweeping:
@@ -104,7 +106,7 @@ def simulate(
         return
     scenario = build_scenario(replace(setups[0], seed=seeds[0]))
     if groups:
-        from tocsin_cli.bench.group_run import simulate_groups
+        from tocsin_cli.bench.groups.run import simulate_groups
 
         document = simulate_groups(scenario, groups, methods or (), directory, out)
         if as_json:
@@ -129,7 +131,7 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare simulated runs: tables with intervals over seeds (Markdown, CSV, LaTeX), and plots."""
-    from tocsin_cli.bench import plots, records, summary, tables
+    from tocsin_cli.bench.report import plots, records, summary, tables
 
     groups = summary.grouped(records.read_runs(runs))
     rows, text = [tables.numbers(group) for group in groups], tables.markdown(groups)

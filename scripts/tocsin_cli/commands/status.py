@@ -5,15 +5,18 @@ from typing import Annotated
 
 import typer
 
-from tocsin_cli.directory_option import DirOption, open_directory
-from tocsin_cli.group_options import GroupOption
-from tocsin_cli.output import JsonFlag, report
+from tocsin_cli.errors import CliError
+from tocsin_cli.options.bundle import BundleOrLive
+from tocsin_cli.options.directory import DirOption, open_directory
+from tocsin_cli.options.group import GroupOption
+from tocsin_cli.terminal.output import JsonFlag, report
 
 app = typer.Typer()
 
 
 @app.command()
 def status(
+    path: BundleOrLive = None,
     directory: DirOption = None,
     group: GroupOption = None,
     after_round: Annotated[
@@ -22,17 +25,26 @@ def status(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the round, the model, each member's trust and the open proposals."""
-    from tocsin_cli import groups
-    from tocsin_cli.status import await_round, show_status, status_of
+    from tocsin_cli.options import federations
+    from tocsin_cli.terminal.status import show_status
+    from tocsin_ledger.bundle import Bundle
+    from tocsin_node.member.status import await_round, status_in, status_of
 
-    found = {}
-    for name, member in groups.deployed(groups.choose_all(directory, group)).items():
+    if path and (group or after_round):
+        raise CliError("A bundle stands still; --group and --after-round are for a live federation.")
+    found: dict[str | None, dict[str, object]] = {}
+    if path:
+        with Bundle(path) as bundle:
+            found[None] = {"group": None, **status_in(bundle)}
+    for name, member in (
+        {} if path else federations.deployed(federations.choose_all(directory, group))
+    ).items():
         federation = member.federation(keep=6, signing=False)
         if after_round:
             await_round(federation, after_round)
         found[name] = {"group": member.settings.ledger.group, **status_of(federation)}
     if as_json:
-        groups.report_each(True, {name: (each, ()) for name, each in found.items()})
+        federations.report_each(True, {name: (each, ()) for name, each in found.items()})
         return
     for place, each in enumerate(found.values()):
         if place:
@@ -43,7 +55,7 @@ def status(
 @app.command()
 def doctor(directory: DirOption = None, as_json: JsonFlag = False) -> None:
     """Check keys, disk, chain, clock, funds, IPFS peers and data, and say how to mend each."""
-    from tocsin_cli.doctor import Doctor
+    from tocsin_node.member.doctor import Doctor
 
     checks = Doctor(open_directory(directory)).examine()
     ok = all(check.ok for check in checks)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tocsin_cli.directory_option import DirOption, open_directory
 from tocsin_cli.errors import CliError
-from tocsin_cli.output import JsonFlag, printable
+from tocsin_cli.options.directory import DirOption, open_directory
+from tocsin_cli.terminal.output import JsonFlag
+from tocsin_system.text import printable
 
 if TYPE_CHECKING:
-    from tocsin_cli.directory import Directory
+    from tocsin_node.member.directory import Directory
     from tocsin_node.sharing.watchlist import WatchList
 
 app = typer.Typer()
@@ -41,9 +42,9 @@ def watchlist(
     """Derive the watch list from the ledger, with its evidence. Exits 1 if a batch is out of reach."""
     import json
 
-    from tocsin_cli.detector_options import notify
-    from tocsin_ledger.storage import write_durably
     from tocsin_node.sharing.exports import stix_bundle, zeek_intel
+    from tocsin_system.files import write_durably
+    from tocsin_system.text import notify
 
     if as_json and list_format not in (None, ListFormat.JSON):
         raise CliError("Give either --json or --format.")
@@ -72,8 +73,8 @@ def _derive(directory: "Directory") -> tuple["WatchList", list[dict[str, object]
     from collections import Counter
     from contextlib import closing
 
-    from tocsin_cli.acting import boundary_of
     from tocsin_ledger.errors import BadBlob
+    from tocsin_node.response.service import boundary_of
     from tocsin_node.sharing.exports import moment
     from tocsin_node.sharing.inbox import Inbox
     from tocsin_node.sharing.reports import LIFETIME_SECONDS

@@ -6,10 +6,10 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tocsin_cli.scenario import Scenario
-from tocsin_detector.evaluation import Evaluation
-from tocsin_ledger.records import Round
-from tocsin_ledger.rules import TRUST_SCALE
+from tocsin_cli.bench.scenario import Scenario
+from tocsin_detector.evaluation.metrics import Evaluation
+from tocsin_ledger.record.types import Round
+from tocsin_ledger.terms import TRUST_SCALE
 
 BLUE, RED = "#0072b2", "#d55e00"
 

@@ -6,20 +6,20 @@ from typing import Any
 
 from rich.console import Console
 
-from tocsin_aggregator.line import ModelLine
-from tocsin_cli import founding
-from tocsin_cli.children import Children
-from tocsin_cli.comparison import alone_against_together
+from tocsin_cli.bench.comparison import alone_against_together
+from tocsin_cli.bench.scenario import Scenario
 from tocsin_cli.demo.plot import plot
 from tocsin_cli.demo.show import show_comparison, show_round, show_sites
 from tocsin_cli.demo.stage import Stage, found, start_member
-from tocsin_cli.devnet.launch import run_devnet
-from tocsin_cli.scenario import Scenario
-from tocsin_detector.model_file import save_model
+from tocsin_detector.model.file import save_model
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.bundle import export_bundle
-from tocsin_ledger.rules import TRUST_SCALE
-from tocsin_node.models import provenance_of
+from tocsin_ledger.member.model_store import ModelStore
+from tocsin_ledger.terms import TRUST_SCALE
+from tocsin_node.admin import founding
+from tocsin_node.member.model_files import provenance_of
+from tocsin_services.devnet.launch import run_devnet
+from tocsin_services.processes import Children
 
 
 def run_demo(
@@ -42,7 +42,7 @@ def run_demo(
         results = _play(scenario, stage, directory, console)
         finish(results)
         if keep_running:
-            from tocsin_cli.explorer.server import serving
+            from tocsin_web.explorer.server import serving
 
             with serving(admin) as url:
                 console.print(f"\nExplore the ledger at {url}, or try `tocsin status --dir {admin.path}`.")
@@ -54,20 +54,20 @@ def run_demo(
 
 def _play(scenario: Scenario, stage: Stage, directory: Path, console: Console) -> dict[str, Any]:
     federation = stage.federation
-    line = ModelLine(federation, directory / "federation" / "weights.bin")
+    models = ModelStore.of(federation, directory / "federation")
     rounds, evaluations, own_models = [], [], {}
     # Sites wait for each other, which leaves a core free now and then for the models that they would have alone.
     untrained = [number for number, site in enumerate(scenario.sites) if site.attack is None]
     for round_ in stage.ended_rounds():
         rounds.append(round_)
-        evaluations.append(scenario.evaluate(line.weights(round_.model or round_.parent)))
+        evaluations.append(scenario.evaluate(models.weights(round_.model or round_.parent)))
         show_round(console, scenario, round_, evaluations[-1])
         if untrained:
             number = untrained.pop()
             own_models[number] = scenario.alone(scenario.sites[number])
 
     history, final = federation.history, evaluations[-1]
-    weights = line.weights(history.model)
+    weights = models.weights(history.model)
     save_model(directory / "model.safetensors", scenario.spec, weights, provenance_of(history, history.model))
     comparisons = alone_against_together(scenario, weights, own_models)
     show_comparison(console, comparisons)

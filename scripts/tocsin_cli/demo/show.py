@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tocsin_cli.comparison import Comparison
-from tocsin_cli.output import printable
-from tocsin_cli.scenario import Scenario
-from tocsin_detector.evaluation import Evaluation
-from tocsin_ledger.records import Ending, Round, words
-from tocsin_ledger.rules import TRUST_SCALE, Verdict, sites_of
+from tocsin_cli.bench.comparison import Comparison
+from tocsin_cli.bench.scenario import Scenario
+from tocsin_detector.evaluation.metrics import Evaluation
+from tocsin_ledger.record.types import Round
+from tocsin_ledger.terms import TRUST_SCALE, Ending, Verdict, sites_of, words
+from tocsin_system.text import printable
 
 _STYLES = {
     Verdict.ACCEPTED: "green",

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tocsin_cli import founding
-from tocsin_cli.children import TOCSIN, Child, Children
-from tocsin_cli.directory import Directory
+from tocsin_cli.bench.scenario import Scenario
 from tocsin_cli.errors import CliError
-from tocsin_cli.scenario import Scenario
-from tocsin_ledger.federation import Federation
-from tocsin_ledger.joining import MAX_NAME_BYTES
-from tocsin_ledger.records import Round, Terms
+from tocsin_ledger.governance.join_request import MAX_NAME_BYTES
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.record.types import Round
+from tocsin_ledger.terms import Terms
+from tocsin_node.admin import founding
+from tocsin_node.member.directory import Directory
+from tocsin_services.processes import TOCSIN, Child, Children
 
 # No member of a demo is ever absent, so a deadline could only cut off one that a busy host made slow.
 PHASE_SECONDS = 600

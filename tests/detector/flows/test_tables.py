@@ -8,8 +8,8 @@ from tests.detector.flows import logs
 from tests.detector.flows.logs import read, table, write
 from tocsin_detector.features import spec_for
 from tocsin_detector.flows import FlowError, Schema, load_input_settings, read_flows, schema_named
-from tocsin_detector.flows.catalogue import SCHEMAS
-from tocsin_detector.samples import labelled_samples
+from tocsin_detector.flows.parsing.catalogue import SCHEMAS
+from tocsin_detector.training.samples import labelled_samples
 
 
 def kdd(label, service="http", difficulty=",21"):

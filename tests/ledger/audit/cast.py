@@ -4,25 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tocsin_ledger import governance, rules
-from tocsin_ledger.abi import interface
-from tocsin_ledger.accounts import new_account, read_account
+from tocsin_ledger import rules
 from tocsin_ledger.audit import audit_bundle
-from tocsin_ledger.blobs import Blob, raw_cid, sha256
+from tocsin_ledger.blobs.blob import Blob, raw_cid, sha256
+from tocsin_ledger.blobs.ipfs import Ipfs
 from tocsin_ledger.bundle import export_bundle
-from tocsin_ledger.ceremony import Ceremony
-from tocsin_ledger.chain import Chain
-from tocsin_ledger.charter import Charter
-from tocsin_ledger.checkpoints import encode_checkpoint, hash_of
-from tocsin_ledger.envelopes import Envelopes
 from tocsin_ledger.errors import Unreachable
-from tocsin_ledger.ipfs import Ipfs
-from tocsin_ledger.joining import JoinRequest
-from tocsin_ledger.records import Phase, Terms
-from tocsin_ledger.rules import Score, bitmap_of, sites_of
-from tocsin_ledger.rules.scores import encode_scores
-from tocsin_ledger.sender import Sender
-from tocsin_ledger.sums import RoundSums
+from tocsin_ledger.ethereum.accounts import new_account, read_account
+from tocsin_ledger.ethereum.rpc import Chain
+from tocsin_ledger.governance import changes
+from tocsin_ledger.governance.ceremony import Ceremony
+from tocsin_ledger.governance.join_request import JoinRequest
+from tocsin_ledger.member.sender import Sender
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.rounds.checkpoints import encode_checkpoint, hash_of
+from tocsin_ledger.rounds.envelopes import Envelopes
+from tocsin_ledger.rounds.sums import RoundSums
+from tocsin_ledger.rules import Score, encode_scores, interface
+from tocsin_ledger.terms import Phase, Terms, bitmap_of, sites_of
 from tocsin_sealing import Sealer, give_share, multiply, new_wrapping_key, wrap_share, wrapping_public_key
 from tocsin_sealing.testing import deal_insecure_key
 
@@ -60,7 +59,7 @@ class Cast:
         self.random = np.random.default_rng(list(self.actors[0].sender.account.key))
         first = (self.random.integers(-999, 999, WEIGHTS) / 2**16).astype(np.float32)
         self.weights = {hash_of(first): first}
-        self.federation = governance.deploy(
+        self.federation = changes.deploy(
             self.admin,
             Ipfs(ipfs_api, fetch_seconds=0.3),
             charter=Charter(model=model or {}, training={}, weight_count=WEIGHTS, cohort_size=cohort_size),

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.ledger.audit.cast import GOOD, HARMFUL, Cast
-from tocsin_ledger import governance
+from tocsin_ledger.governance import changes
 
 
 @dataclass
@@ -28,7 +28,7 @@ def story(anvil, devnet, tmp_path_factory):
     cast.play()
     cast.post_alerts(4, b"an encrypted batch")
     cast.actors.append(cast.newcomer("watcher", "watcher"))
-    proposal = governance.propose_admission(cast.federation, cast.actors[-1].request)
+    proposal = changes.propose_admission(cast.federation, cast.actors[-1].request)
     cast.call(0, "Members", "approve", proposal, cast.history.proposals[proposal].digest)
     cast.submit()
     cast.share([0])

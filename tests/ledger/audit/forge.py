@@ -8,9 +8,9 @@ import eth_abi
 import rlp
 from eth_utils import keccak
 
-from tocsin_ledger.abi import interface
 from tocsin_ledger.bundle import Bundle, layout
-from tocsin_ledger.bundle.blocks import Block, trie_root
+from tocsin_ledger.ethereum.blocks import Block, trie_root
+from tocsin_ledger.rules import interface
 
 PARENT, TRANSACTIONS_ROOT, RECEIPTS_ROOT, BLOOM, NUMBER, TIME = 0, 4, 5, 6, 8, 11
 NONCE, TO, DATA = 1, 5, 7

@@ -7,18 +7,19 @@ import rlp
 from eth_utils import keccak, to_checksum_address
 
 from tests.ledger.audit.cast import Cast
-from tocsin_cli import toolchain
-from tocsin_cli.children import Children, free_port
-from tocsin_cli.devnet.plain import PlainChain, run_plain_chain
-from tocsin_ledger import governance
-from tocsin_ledger.abi import from_hex, interface, to_hex
-from tocsin_ledger.accounts import new_account
+from tests.support.plain_chain import PlainChain, run_plain_chain
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.bundle import Bundle
-from tocsin_ledger.bundle.encoding import encode_header
-from tocsin_ledger.chain import Chain
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.storage import write_key
+from tocsin_ledger.ethereum.abi import from_hex, to_hex
+from tocsin_ledger.ethereum.accounts import new_account
+from tocsin_ledger.ethereum.encoding import encode_header
+from tocsin_ledger.ethereum.rpc import Chain
+from tocsin_ledger.governance import changes
+from tocsin_ledger.key_files import write_key
+from tocsin_ledger.rules import interface
+from tocsin_services import toolchain
+from tocsin_services.processes import Children, free_port
 
 FEE = 10**10
 KINDS = [
@@ -116,7 +117,7 @@ def test_a_contract_may_move_a_round_on_and_be_the_admin(new_cast, tmp_path):
     addresses = cast.federation.addresses
     cast.admin.send(forwarder(cast, addresses.rounds), interface("Rounds").encode_call("advance", 0, 0))
     wallet = forwarder(cast, addresses.members)
-    cast.approve(governance.propose_handover(cast.federation, wallet))
+    cast.approve(changes.propose_handover(cast.federation, wallet))
     cast.admin.send(wallet, interface("Members").encode_call("acceptAdmin"))
     assert (cast.round.number, cast.history.admin) == (1, wallet)
     report = cast.audit(tmp_path)

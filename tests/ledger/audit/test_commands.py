@@ -4,17 +4,17 @@ import sys
 
 import pytest
 
-from tests.cli.in_process import run as run_in_process  # noqa: F401 (a fixture)
 from tests.fixtures.make import VERSION_1
 from tests.ledger.audit.forge import Forgery
-from tocsin_cli import founding
-from tocsin_detector.model_file import load_model, save_model
-from tocsin_detector.synthetic import write_site_logs
-from tocsin_ledger import governance
-from tocsin_ledger.abi import interface, to_hex
+from tests.support.in_process import run as run_in_process  # noqa: F401 (a fixture)
+from tocsin_detector.data.synthetic import write_site_logs
+from tocsin_detector.model.file import load_model, save_model
 from tocsin_ledger.audit import audit_bundle
-from tocsin_ledger.records import Change
-from tocsin_ledger.rules import sites_of
+from tocsin_ledger.ethereum.abi import to_hex
+from tocsin_ledger.governance import changes
+from tocsin_ledger.rules import interface
+from tocsin_ledger.terms import Change, sites_of
+from tocsin_node.admin import founding
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_trace_reads_what_detect_writes(run, tmp_path):
 def test_trace_takes_model_files(run, tmp_path):
     code, found = run("trace", VERSION_1 / "model.safetensors", "--json")
     model = load_model(VERSION_1 / "model.safetensors")
-    assert (code, found["model_hash"], len(found["sites"])) == (0, model.hash, 3)
+    assert (code, found["model_hash"], len(found["sites"])) == (0, model.hash, 7)
     save_model(tmp_path / "simulated", model.spec, model.weights)
     assert "has no ledger" in run("trace", "simulated")[1]
     assert run("trace", "simulated", "--json") == (
@@ -196,7 +196,7 @@ def test_export_mends_its_own_damaged_bundle_and_replaces_no_other_file(story, n
 def test_a_forged_approval_is_a_finding_of_the_live_audit_and_stops_members(new_cast, join, run, tmp_path):
     cast = new_cast()
     join(cast)
-    number = governance.propose(cast.federation, Change.PAUSE)
+    number = changes.propose(cast.federation, Change.PAUSE)
     data = interface("Members").encode_call("approve", number, cast.history.proposals[number].digest)
     victim = cast.actors[1].request.account
     cast.chain.request("anvil_impersonateAccount", victim)

@@ -8,11 +8,12 @@ import pytest
 from tests.ledger.audit.cast import GOOD, HARMFUL, NEUTRAL, Cast, said
 from tests.ledger.audit.forge import Forgery
 from tests.ledger.audit.memory import peak_bytes
-from tocsin_ledger import governance, rules
+from tocsin_ledger import rules
 from tocsin_ledger.audit import audit_bundle, audit_ledger
 from tocsin_ledger.bundle import Bundle, LiveLedger
 from tocsin_ledger.errors import LedgerError, Refused
-from tocsin_ledger.records import Change, Ending, Phase
+from tocsin_ledger.governance import changes
+from tocsin_ledger.terms import Change, Ending, Phase, sites_of
 
 
 def test_a_bundle_gives_the_chain_s_events_with_time_sender_and_gas(story):
@@ -81,24 +82,24 @@ def test_old_rounds_pass_after_every_kind_of_change_on_the_devnet(devnet, tmp_pa
     federation, progress = cast.federation, tmp_path / "progress.json"
     cast.start()
     cast.actors.append(cast.newcomer("Universität Ω"))
-    cast.approve(governance.propose_admission(federation, cast.actors[4].request))
-    cast.approve(governance.propose_key(federation, cast.ceremony([1, 2, 3, 4])))
+    cast.approve(changes.propose_admission(federation, cast.actors[4].request))
+    cast.approve(changes.propose_key(federation, cast.ceremony([1, 2, 3, 4])))
     cast.call(0, "Members", "leave")
     assert audit_ledger(LiveLedger(federation), progress=progress).ok
     cast.submit()
     cast.share()
     cast.score(levels=[NEUTRAL])
-    cast.approve(governance.propose(federation, Change.PAUSE))
+    cast.approve(changes.propose(federation, Change.PAUSE))
     cast.submit()
     cast.share()
     cast.score()
     cast.vote()
-    cast.call(cast.admin, "Members", "withdraw", governance.propose(federation, Change.RESUME))
-    cast.approve(governance.propose_admission(federation, cast.actors[0].request))
-    cast.approve(governance.propose_removal(federation, 0))
+    cast.call(cast.admin, "Members", "withdraw", changes.propose(federation, Change.RESUME))
+    cast.approve(changes.propose_admission(federation, cast.actors[0].request))
+    cast.approve(changes.propose_removal(federation, 0))
     cast.call(4, "Members", "rest", True)
-    cast.approve(governance.propose(federation, Change.RESUME))
-    cast.approve(governance.propose_handover(federation, cast.actors[1].request.account))
+    cast.approve(changes.propose(federation, Change.RESUME))
+    cast.approve(changes.propose_handover(federation, cast.actors[1].request.account))
     cast.call(1, "Members", "acceptAdmin")
     cast.advance()
     cast.submit()
@@ -132,7 +133,7 @@ def wander(cast, chance, rounds):
         elif phase is Phase.OPEN:
             cast.share(sites)
         elif phase is Phase.SCORE:
-            cast.share([k for k in rules.sites_of(round_.key.keyholders) if k not in round_.shares][:1])
+            cast.share([k for k in sites_of(round_.key.keyholders) if k not in round_.shares][:1])
             for site in liars:
                 cast.score([site], digest=chance.randbytes(32))
             cast.score(honest, chance.choices([GOOD, GOOD, NEUTRAL, HARMFUL], k=8))

@@ -12,8 +12,9 @@ from rlp.codec import length_prefix
 from tests.ledger.audit.memory import peak_bytes
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.bundle import Bundle, layout
-from tocsin_ledger.bundle.blocks import MAX_ITEMS, Block, Damaged, read_blocks
 from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.ethereum.blocks import Block, read_blocks
+from tocsin_ledger.ethereum.fields import MAX_ITEMS, Damaged
 
 BLOCKS = layout.blocks_name(0)
 

@@ -7,12 +7,13 @@ from eth_utils import keccak
 
 from tests.ledger.audit.cast import NEUTRAL, absent_blob, said
 from tocsin_ledger import rules
-from tocsin_ledger.abi import interface, to_hex
-from tocsin_ledger.accounts import SIGNATURE_BYTES, sign
-from tocsin_ledger.audit import audit_bundle, audit_ledger, releases
-from tocsin_ledger.blobs import Blob, sha256
+from tocsin_ledger.audit import audit_bundle, audit_ledger
+from tocsin_ledger.blobs.blob import Blob, sha256
 from tocsin_ledger.bundle import LiveLedger
-from tocsin_ledger.records import Ending
+from tocsin_ledger.ethereum.abi import to_hex
+from tocsin_ledger.ethereum.accounts import SIGNATURE_BYTES, sign
+from tocsin_ledger.rules import interface
+from tocsin_ledger.terms import Ending
 from tocsin_sealing import Opening
 
 EVERYONE = ("site-0", "site-1", "site-2")
@@ -186,14 +187,12 @@ def test_trust_that_the_chain_rewrote_in_storage_is_found(cast, audit):
 @pytest.mark.parametrize(
     "name", ["Rules", *(pytest.param(n, marks=pytest.mark.long) for n in ("Members", "Rounds"))]
 )
-def test_other_contract_code_is_found_until_a_release_lists_it(new_cast, tmp_path, monkeypatch, name):
+def test_other_contract_code_is_found(new_cast, tmp_path, monkeypatch, name):
     # The same runtime code from another constructor, which could have put anything in storage.
     shipped = interface(name).bytecode
     assert shipped.startswith(b"\x60\x80")
     with monkeypatch.context() as patch:
         patch.setattr(interface(name), "bytecode", b"\x60\xa0" + shipped[2:])
-        cast, codes = new_cast(), releases.shipped()
+        cast = new_cast()
     (finding,) = cast.audit(tmp_path).findings
     assert finding.rule == "code" and name in finding.message
-    monkeypatch.setattr(releases, "released", lambda: {1: codes})
-    assert cast.audit(tmp_path).ok

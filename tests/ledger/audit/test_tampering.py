@@ -9,13 +9,12 @@ import pytest
 
 from tests.ledger.audit.cast import said
 from tests.ledger.audit.forge import BLOOM, DATA, NONCE, PARENT, TIME, Forgery, number
-from tocsin_ledger.abi import interface
-from tocsin_ledger.accounts import new_account
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.bundle import layout
-from tocsin_ledger.envelopes import Envelopes
-from tocsin_ledger.records import Ending, Phase
-from tocsin_ledger.rules import Verdict
+from tocsin_ledger.ethereum.accounts import new_account
+from tocsin_ledger.rounds.envelopes import Envelopes
+from tocsin_ledger.rules import interface
+from tocsin_ledger.terms import Ending, Phase, Verdict
 
 STRANGER = new_account()
 

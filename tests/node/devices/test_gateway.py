@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
-from tests.federation import found, tiny_scenario
-from tocsin_cli.children import TOCSIN, Children, free_port
-from tocsin_detector.synthetic import write_site_logs
-from tocsin_ledger.records import Terms
+from tests.support.federation import found, tiny_scenario
+from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tocsin_detector.data.synthetic import write_site_logs
+from tocsin_ledger.terms import Terms
 from tocsin_node.devices.device import Device, post
 from tocsin_node.devices.enrolment import FIRST_TRUST, DevicePass, Enrolment
 from tocsin_node.devices.errors import DeviceError
 from tocsin_node.devices.gateway import Gateway
 from tocsin_node.devices.server import serving_devices
 from tocsin_node.devices.wire import Answer, Channel, Request, Status, largest_request
+from tocsin_services.processes import TOCSIN, Children, free_port
 
 HOST, TERMS = "127.0.0.1", Terms(3, 300, 3600, 0)
 

@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions
-from tocsin_detector.samples import Samples
+from tocsin_cli.bench.scenario import build_scenario
+from tocsin_cli.bench.setup import ScenarioOptions
+from tocsin_detector.training.samples import Samples
 from tocsin_node.attacks import AttackSetting
 from tocsin_node.devices.enrolment import FIRST_TRUST
-from tocsin_node.devices.screening import Fault, Screen
-from tocsin_node.learner import RoundView
+from tocsin_node.devices.screening import DropReason, Screen
+from tocsin_node.learning.view import RoundView
 
 VIEW = RoundView(1, 0, [7], [], [])
 
@@ -56,13 +56,13 @@ def test_poison_is_dropped_and_costs_trust(kind):
 
 def test_a_shift_too_small_for_the_other_checks_is_still_not_the_result_of_training():
     *_, own, screen = setting()
-    assert screen.rule(own - 0.1 * abs(own), FIRST_TRUST).fault is Fault.UNTRAINED
+    assert screen.rule(own - 0.1 * abs(own), FIRST_TRUST).fault is DropReason.UNTRAINED
 
 
 def test_an_empty_update_is_left_out_without_blame():
     *_, own, screen = setting()
     ruling = screen.rule(np.zeros_like(own), FIRST_TRUST)
-    assert (ruling.fault, ruling.trust) == (Fault.EMPTY, FIRST_TRUST)
+    assert (ruling.fault, ruling.trust) == (DropReason.EMPTY, FIRST_TRUST)
 
 
 def test_a_device_that_lost_its_trust_must_earn_it_back():
@@ -72,7 +72,7 @@ def test_a_device_that_lost_its_trust_must_earn_it_back():
         ruling = screen.rule(change, trust)
         trust = ruling.trust
         faults.append(ruling.fault)
-    assert faults == [Fault.TOO_LONG, Fault.LOPSIDED, Fault.DISTRUSTED, None]
+    assert faults == [DropReason.TOO_LONG, DropReason.LOPSIDED, DropReason.DISTRUSTED, None]
 
 
 def test_a_long_update_counts_no_more_than_a_usual_one():

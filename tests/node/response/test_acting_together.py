@@ -7,8 +7,6 @@ from datetime import datetime
 
 import pytest
 
-from tests.cli.in_process import ask, run  # noqa: F401 (fixtures)
-from tests.federation import Lab, Member, add_site
 from tests.node.response import wiring
 from tests.node.response.wiring import (
     connect,
@@ -21,15 +19,17 @@ from tests.node.response.wiring import (
     scan,
     until,
 )
-from tocsin_cli import founding
-from tocsin_cli.acting import acting
-from tocsin_cli.children import TOCSIN, Children
-from tocsin_cli.devnet.launch import run_devnet
-from tocsin_cli.directory import Directory
-from tocsin_cli.scenario import build_scenario
-from tocsin_cli.scenario_options import ScenarioOptions
-from tocsin_ledger.accounts import read_account
-from tocsin_ledger.records import Terms
+from tests.support.federation import Lab, Member, add_site
+from tests.support.in_process import ask, run  # noqa: F401 (fixtures)
+from tocsin_cli.bench.scenario import build_scenario
+from tocsin_cli.bench.setup import ScenarioOptions
+from tocsin_ledger.ethereum.accounts import read_account
+from tocsin_ledger.terms import Terms
+from tocsin_node.admin import founding
+from tocsin_node.member.directory import Directory
+from tocsin_node.response.service import acting
+from tocsin_services.devnet.launch import run_devnet
+from tocsin_services.processes import TOCSIN, Children
 
 ROUNDS = 4
 BLOCK_SECONDS = 25

@@ -2,11 +2,11 @@ import time
 
 import pytest
 
-from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
 from tests.node.sharing.reporting import OTHER, SCANNER, site_settings
-from tocsin_cli.directory import Directory
-from tocsin_node.response.policy import Block, Plan
-from tocsin_node.response.records import Records
+from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tocsin_node.member.directory import Directory
+from tocsin_node.response.policy import AddressBlock, Plan
+from tocsin_node.response.records import BlockRecords
 
 
 @pytest.fixture
@@ -17,10 +17,10 @@ def site(tmp_path):
 def test_a_block_that_outlives_its_controller_is_shown_and_not_called_lifted(site, run, monkeypatch):
     monkeypatch.setattr("tocsin_cli.commands.blocks._LIFT_SECONDS", 0)
     blocks = [
-        Block(address=SCANNER, expires=int(time.time()) + 600, reasons=["a name with \x1b[2J in it"]),
-        Block(address=OTHER, expires=int(time.time()) - 1, reasons=[]),
+        AddressBlock(address=SCANNER, expires=int(time.time()) + 600, reasons=["a name with \x1b[2J in it"]),
+        AddressBlock(address=OTHER, expires=int(time.time()) - 1, reasons=[]),
     ]
-    Records(site.state).save_plan("openflow", Plan(blocks=blocks))
+    BlockRecords(site.state).save_plan("openflow", Plan(blocks=blocks))
     first, reason, last = run("blocks").out.splitlines()
     assert first.startswith(f"{SCANNER}  blocked by openflow until")
     assert (reason, last[:15]) == ("    a name with \\x1b[2J in it", "Blocking is off")

@@ -7,15 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
 from tests.node.response import wiring
 from tests.node.response.wiring import add_address, echo_server, need_nftables, reaches, until
 from tests.node.sharing.reporting import alert_line, append, site_settings
-from tocsin_cli.acting import acting, beside, responder_for
-from tocsin_cli.directory import Directory
+from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tocsin_node.member.directory import Directory
 from tocsin_node.response.errors import ResponseError
 from tocsin_node.response.nftables import Nftables
 from tocsin_node.response.responder import REPAIR_SECONDS
+from tocsin_node.response.service import acting, beside, responder_for
 
 SCANNER6, FIREWALL6, BEHIND = "2001:db8::9", "2001:db8::1", "10.88.0.2"
 

@@ -28,8 +28,8 @@ from tocsin_node.response.errors import ResponseError
 from tocsin_node.response.openflow import tracker
 from tocsin_node.response.openflow.frames import read_frame
 from tocsin_node.response.openflow.serving import listening, start_controller
-from tocsin_node.response.openflow.tracker import Key, Packet, Tracker, table_of
-from tocsin_node.response.policy import Block
+from tocsin_node.response.openflow.tracker import FlowKey, Packet, Tracker, table_of
+from tocsin_node.response.policy import AddressBlock
 from tocsin_node.response.settings import ControllerSettings
 
 SERVER6, CLIENT6 = "2001:db8::1", "2001:db8::2"
@@ -71,7 +71,7 @@ def lab(network, tmp_path, caplog):
 
 
 def block(address, seconds=600):
-    return Block(address=address, expires=int(time.time()) + seconds, reasons=[])
+    return AddressBlock(address=address, expires=int(time.time()) + seconds, reasons=[])
 
 
 def test_flows_are_read_as_a_sensor_would_log_them_and_blocks_come_and_go(lab):
@@ -159,7 +159,7 @@ def test_an_operators_rules_are_never_gone_round_and_a_switch_must_prove_itself(
 
 
 def test_a_flow_through_two_switches_is_counted_once():
-    there, flows = Key(17, "203.0.113.9", "10.0.0.5", 5000, 53), Tracker()
+    there, flows = FlowKey(17, "203.0.113.9", "10.0.0.5", 5000, 53), Tracker()
     for switch in (1, 2):
         assert [flows.copied(switch, Packet(there, 114), 0) for _ in range(3)] == [False, False, True]
         flows.copied(switch, Packet(there.reversed(), 214), 0)
@@ -175,7 +175,7 @@ def test_a_flood_fills_neither_the_controller_nor_the_switch(monkeypatch):
     monkeypatch.setattr(tracker, "MOST_ENTRIES", 2)
     flows, packets = (
         Tracker(),
-        [Packet(Key(17, "203.0.113.9", "10.0.0.5", port, 53), 60) for port in range(9)],
+        [Packet(FlowKey(17, "203.0.113.9", "10.0.0.5", port, 53), 60) for port in range(9)],
     )
     assert sum(flows.copied(1, packet, 0) for packet in packets * 3) == 2
     assert (len(flows.take_ended(999, 0)), flows.missed) == (5, 12)
@@ -189,8 +189,8 @@ def test_no_frame_breaks_the_reader():
         + bytes.fromhex("86dd 60000000001c0040" + "20010db8".ljust(32, "0") * 2 + "0600010400000000")
         + tcp
     )
-    assert read_frame(four, 58) == Packet(Key(6, "203.0.113.9", "10.0.0.5", 5000, 22), 58, 2)
-    assert read_frame(six, 82) == Packet(Key(6, "2001:db8::", "2001:db8::", 5000, 22), 82, 2)
+    assert read_frame(four, 58) == Packet(FlowKey(6, "203.0.113.9", "10.0.0.5", 5000, 22), 58, 2)
+    assert read_frame(six, 82) == Packet(FlowKey(6, "2001:db8::", "2001:db8::", 5000, 22), 82, 2)
     chance = random.Random(0)
     for frame in (four, six) * 1500:
         damaged = bytearray(frame)

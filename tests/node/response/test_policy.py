@@ -8,10 +8,10 @@ from tests.node.sharing.reporting import HOME, OTHER, OUTSIDE, SCANNER, report
 from tocsin_node.response import allowlist
 from tocsin_node.response.allowlist import Allowlist, Surroundings
 from tocsin_node.response.nftables import Nftables
-from tocsin_node.response.policy import Block, plan_blocks
+from tocsin_node.response.policy import AddressBlock, plan_blocks
 from tocsin_node.response.settings import ResponseSettings
 from tocsin_node.sharing.addresses import Boundary
-from tocsin_node.sharing.watchlist import Entry, Evidence, Peer
+from tocsin_node.sharing.watchlist import Evidence, Peer, WatchEntry
 
 NOW = 1_800_000_000
 BOUNDARY = Boundary((), tuple(map(ip_network, OUTSIDE)))
@@ -21,7 +21,9 @@ NOBODY = Allowlist(BOUNDARY)
 def entry(address=SCANNER, flows=(40, 40), last=NOW, expires=NOW + 20_000, handshakes=0):
     common = {"trust": 0.7, "first": last, "last": last, "handshakes": handshakes, "direction": "inbound"}
     words = [Evidence(site="s", flows=n, protocol=None, port=None, transaction="", **common) for n in flows]
-    return Entry(address=address, expires=expires, sites=len(words), trust=1.4, last=last, evidence=words)
+    return WatchEntry(
+        address=address, expires=expires, sites=len(words), trust=1.4, last=last, evidence=words
+    )
 
 
 def blocked(entries=(), own=(), allowed=NOBODY, lifts=(), now=NOW, **settings):
@@ -99,8 +101,8 @@ def test_resolvers_and_peers_are_spared_but_a_members_name_shelters_only_a_few(t
 
 def test_nothing_but_an_address_and_a_timeout_reaches_the_firewall():
     blocks = [
-        Block(address="2001:db8::9%x }; flush ruleset", expires=NOW + 90, reasons=[]),
-        Block(address=SCANNER, expires=NOW, reasons=[]),
+        AddressBlock(address="2001:db8::9%x }; flush ruleset", expires=NOW + 90, reasons=[]),
+        AddressBlock(address=SCANNER, expires=NOW, reasons=[]),
     ]
     elements = [line for line in Nftables("tocsin").script(blocks, NOW).splitlines() if "element" in line]
     assert elements == ["add element inet tocsin blocked6 { 2001:db8::9 timeout 90s0ms }"]

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.namespaces import Host
-from tocsin_cli.children import TOCSIN, Children
+from tests.support.namespaces import Host
+from tocsin_services.processes import TOCSIN, Children
 
 PORT = 443
 _SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17

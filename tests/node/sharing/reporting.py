@@ -7,14 +7,14 @@ from ipaddress import ip_address
 import numpy as np
 
 from tests.contracts.driver import ceremony_of
-from tocsin_cli import founding
-from tocsin_cli.directory import Directory
 from tocsin_detector.alerts.alert import Alert, AlertFlow
 from tocsin_detector.alerts.formats import eve
-from tocsin_ledger.accounts import read_account
-from tocsin_ledger.charter import Charter
-from tocsin_ledger.records import Terms
-from tocsin_node.sharing.reports import Report
+from tocsin_ledger.ethereum.accounts import read_account
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.terms import Terms
+from tocsin_node.admin import founding
+from tocsin_node.member.directory import Directory
+from tocsin_node.sharing.reports import Sighting
 
 SCANNER, OTHER, SCANNER6, HOME = "203.0.113.9", "203.0.113.77", "2001:db8::9", "10.0.0.5"
 OUTSIDE = ["203.0.113.0/24", "2001:db8::/32"]
@@ -22,7 +22,7 @@ OUTSIDE = ["203.0.113.0/24", "2001:db8::/32"]
 
 def report(address=SCANNER, last=None, flows=40, **more):
     last = int(time.time()) if last is None else last
-    return Report(ip_address(address), last - 10, last, flows, **more)
+    return Sighting(ip_address(address), last - 10, last, flows, **more)
 
 
 def alert_line(source=SCANNER, target=HOME, count=40, end=None, **fields):

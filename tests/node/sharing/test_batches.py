@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from tests.node.sharing.reporting import SCANNER6, report
 from tocsin_ledger.errors import BadBlob
-from tocsin_ledger.history import Addresses
+from tocsin_ledger.terms import Addresses
 from tocsin_node.sharing import batches
 from tocsin_node.sharing.batches import BATCH_REPORTS, MAX_BATCH_BYTES, decrypt_batch, encrypt_batch
 from tocsin_node.sharing.reports import REPORT_BYTES, read_reports

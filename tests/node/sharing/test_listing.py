@@ -2,10 +2,11 @@ import random
 from ipaddress import ip_address
 
 from tests.node.sharing.reporting import OTHER, SCANNER, report
-from tocsin_ledger.blobs import Blob
-from tocsin_ledger.history import Addresses, History
-from tocsin_ledger.records import AlertsPosting, Member, Role, Trust
-from tocsin_ledger.rules import TRUST_SCALE, newcomer
+from tocsin_ledger.blobs.blob import Blob
+from tocsin_ledger.record.history import History
+from tocsin_ledger.record.types import AlertsPosting, Member, Trust
+from tocsin_ledger.rules import newcomer
+from tocsin_ledger.terms import TRUST_SCALE, Addresses, Role
 from tocsin_node.sharing.listing import derive, latest_says, trusted_sites
 from tocsin_node.sharing.reports import LIFETIME_SECONDS, MOST_ADDRESSES
 

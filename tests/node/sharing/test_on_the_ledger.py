@@ -10,7 +10,6 @@ import polars as pl
 import pytest
 from stix2validator import ValidationOptions, validate_string
 
-from tests.cli.in_process import ask, refuse, run  # noqa: F401 (fixtures)
 from tests.node.response.wiring import until
 from tests.node.sharing.reporting import (
     HOME,
@@ -23,15 +22,16 @@ from tests.node.sharing.reporting import (
     report,
     site_settings,
 )
-from tocsin_cli import invitation
-from tocsin_cli.acting import acting, boundary_of
-from tocsin_cli.directory import Directory
-from tocsin_cli.errors import CliError
-from tocsin_detector.alerts.watchlist import WatchList
-from tocsin_ledger import governance
-from tocsin_ledger.blobs import raw_cid, sha256
+from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
+from tocsin_detector.alerts.watchlist import ListedAddresses
+from tocsin_ledger.blobs.blob import raw_cid, sha256
 from tocsin_ledger.errors import BadBlob
-from tocsin_ledger.joining import JoinRequest
+from tocsin_ledger.governance import changes
+from tocsin_ledger.governance.join_request import JoinRequest
+from tocsin_node.errors import NodeError
+from tocsin_node.member import invitation
+from tocsin_node.member.directory import Directory
+from tocsin_node.response.service import acting, boundary_of
 from tocsin_node.sharing.batches import BATCH_REPORTS, MAX_BATCH_BYTES, decrypt_batch
 from tocsin_node.sharing.inbox import Inbox
 from tocsin_node.sharing.publisher import Publisher, post_batch
@@ -83,7 +83,7 @@ def test_only_a_site_that_opts_in_reports_and_only_outside_addresses_leave_it(si
         pl.DataFrame({"src_addr": [HOME] * 2, "dst_addr": [SCANNER, OTHER]}),
     )
     with acting(a, threading.Event()), acting(b, threading.Event()), acting(c, threading.Event()):
-        until(lambda: WatchList(watch)(flows)["raises"].to_list() == [True, False])
+        until(lambda: ListedAddresses(watch)(flows)["raises"].to_list() == [True, False])
     postings = c.federation().history.alerts
     assert sorted(posting.member for posting in postings) == [0, 1]
     assert [str(each.address) for posting in postings for each in read_batch(c, posting)] == [SCANNER] * 2
@@ -127,9 +127,9 @@ def test_a_member_that_left_reads_nothing_new_and_one_that_joined_nothing_old(
         post(site, report(SCANNER6))
     late = Directory.create(tmp_path / "late", "late", site_settings())
     request = JoinRequest.read(late.join_request)
-    proposal = governance.propose_admission(admin.federation(), request)
+    proposal = changes.propose_admission(admin.federation(), request)
     for site in (a, b):
-        governance.approve(site.federation(), proposal, site.encryption_key)
+        changes.approve(site.federation(), proposal, site.encryption_key)
     invitation.join(late, invitation.invite(admin, request))
     late.change_settings(ipfs={"api": admin.settings.ipfs.api})
     d.federation().call("Members", "leave")
@@ -182,7 +182,9 @@ def test_keyholders_pin_what_others_post(sites):
 
 def test_every_member_prints_the_same_list_in_each_format(sites, tmp_path, run, ask, monkeypatch):
     # The contract takes any bytes for a name.
-    monkeypatch.setattr("tocsin_ledger.history.History.name", lambda _, member: ("a", "b\t\x1b[2J")[member])
+    monkeypatch.setattr(
+        "tocsin_ledger.record.history.History.name", lambda _, member: ("a", "b\t\x1b[2J")[member]
+    )
     assert run("watchlist", "--dir", sites["c"].path).out == "No address is listed.\n"
     for sender in "ab":
         post(sites[sender], report(protocol=6, port=22), report(SCANNER6, flows=2**32 - 1), report(HOME))
@@ -216,5 +218,5 @@ def test_every_member_prints_the_same_list_in_each_format(sites, tmp_path, run, 
 
 def test_a_site_does_not_report_before_it_has_named_its_home_network(sites):
     sites["a"].change_settings(traffic={"home": []}, sharing={"publish": True})
-    with pytest.raises(CliError, match="set `home`"), acting(sites["a"], threading.Event()):
+    with pytest.raises(NodeError, match="set `home`"), acting(sites["a"], threading.Event()):
         pass

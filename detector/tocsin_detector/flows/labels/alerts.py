@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from tocsin_detector.flows.batch import Tally
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.files import File, iter_lines, opened
-from tocsin_detector.flows.json_lines import read_json_lines
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.json_lines import read_json_lines
 from tocsin_detector.flows.schema import ATTACK, BENIGN
 from tocsin_detector.flows.settings import Signature, SuricataLabels
 

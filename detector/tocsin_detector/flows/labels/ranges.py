@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.labels.sheet import read_sheet, sheet_label
-from tocsin_detector.flows.times import SERIAL_DAYS
+from tocsin_detector.flows.parsing.times import SERIAL_DAYS
 
 MAX_RANGES = 10_000
 _IPV4_IN_IPV6 = b"\0" * 10 + b"\xff\xff"

@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tocsin_detector.flows.cells import decode, key
-from tocsin_detector.flows.diagnosis import explain_unreadable
 from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.families import family
-from tocsin_detector.flows.layout import SEPARATORS, split_fields
+from tocsin_detector.flows.parsing.cells import decode, key
+from tocsin_detector.flows.parsing.diagnosis import explain_unreadable
+from tocsin_detector.flows.parsing.layout import SEPARATORS, split_fields
 from tocsin_detector.flows.schema import ATTACK, BENIGN
 
 MAX_BYTES = 16 << 20

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import BENIGN, FLOW
 from tocsin_detector.flows.sensors.neutral import (
     ICMP,
@@ -85,4 +85,6 @@ def _labels(text: pl.Series) -> pl.Series:
     return families(judged.to_series())
 
 
-FORMAT = Format("argus", FLOW, ("StartTime", "Proto", "SrcAddr", "DstAddr", "TotPkts", "TotBytes"), _convert)
+FORMAT = InputFormat(
+    "argus", FLOW, ("StartTime", "Proto", "SrcAddr", "DstAddr", "TotPkts", "TotBytes"), _convert
+)

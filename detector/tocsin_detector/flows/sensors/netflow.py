@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.flows.sensors.neutral import flags_from_bits, flow_table
 
@@ -33,7 +33,7 @@ def _convert(cells: Cells) -> pl.DataFrame:
     )
 
 
-FORMAT = Format(
+FORMAT = InputFormat(
     "netflow-v2",
     FLOW,
     ("L4_SRC_PORT", "L4_DST_PORT", "PROTOCOL", "IN_BYTES", "IN_PKTS", "OUT_BYTES", "OUT_PKTS"),

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells, each_word
 from tocsin_detector.flows.columns import FLOW_COLUMNS
+from tocsin_detector.flows.parsing.cells import Cells, each_word
 
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 ECHO_REPLIES = {ICMP: (8, 0), ICMPV6: (128, 129)}

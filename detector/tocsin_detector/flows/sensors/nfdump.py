@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.flows.sensors.neutral import (
     ICMP,
@@ -48,7 +48,7 @@ def _convert(cells: Cells) -> pl.DataFrame:
     )
 
 
-LONG = Format(
+LONG = InputFormat(
     "nfdump-csv",
     FLOW,
     ("ts", "sa", "da", "sp", "dp", "pr", "ipkt", "ibyt"),

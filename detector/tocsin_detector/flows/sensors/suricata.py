@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.flows.sensors.neutral import (
     endpoints,
@@ -58,6 +58,6 @@ def _convert(cells: Cells) -> pl.DataFrame:
     )
 
 
-FORMAT = Format(
+FORMAT = InputFormat(
     "suricata-eve", FLOW, ("event_type",), _convert, json_fields=_FIELDS, whole_numbers=_WHOLE_NUMBERS
 )

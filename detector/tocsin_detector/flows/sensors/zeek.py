@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells, each_word
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells, each_word
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.flows.sensors.neutral import (
     FLAG_BITS,
@@ -116,7 +116,7 @@ def _flag_bits(history: str) -> int:
     )
 
 
-TSV = Format(
+TSV = InputFormat(
     "zeek-tsv",
     FLOW,
     ("ts", "id.orig_h", "id.resp_h", "proto", "conn_state"),

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import Schema
 from tocsin_detector.flows.tables.columns import table_of, with_packets
 
@@ -29,4 +29,6 @@ def _convert(cells: Cells) -> pl.DataFrame:
     return with_packets(table_of(cells, SCHEMA, label), "spkts", "dpkts")
 
 
-FORMAT = Format("bot-iot", SCHEMA, ("proto", "dport", "stddev", "srate", "drate", "spkts", "dpkts"), _convert)
+FORMAT = InputFormat(
+    "bot-iot", SCHEMA, ("proto", "dport", "stddev", "srate", "drate", "spkts", "dpkts"), _convert
+)

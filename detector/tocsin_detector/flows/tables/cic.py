@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import BENIGN, Schema
 from tocsin_detector.flows.tables.columns import table_of, with_packets
 
@@ -102,9 +102,9 @@ def _convert_iotid20(cells: Cells) -> pl.DataFrame:
     return with_packets(table, "tot_fwd_pkts", "tot_bwd_pkts")
 
 
-CIC = Format("cic", SCHEMA, _SIGNATURE, _convert_cic)
-IOTID20 = Format("iotid20", IOTID20_SCHEMA, (*_SIGNATURE, "Cat", "Sub_Cat"), _convert_iotid20)
-IOTID20_SELECTION = Format(
+CIC = InputFormat("cic", SCHEMA, _SIGNATURE, _convert_cic)
+IOTID20 = InputFormat("iotid20", IOTID20_SCHEMA, (*_SIGNATURE, "Cat", "Sub_Cat"), _convert_iotid20)
+IOTID20_SELECTION = InputFormat(
     "iotid20",
     IOTID20_SCHEMA,
     (*_SIGNATURE, "Flow_ID", "Src_IP", "TotLen_Fwd_Pkts", "Init_Bwd_Win_Byts"),

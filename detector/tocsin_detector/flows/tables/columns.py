@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells, each_word
 from tocsin_detector.flows.errors import FlowError, lacking
-from tocsin_detector.flows.formats import PACKETS
+from tocsin_detector.flows.parsing.cells import Cells, each_word
+from tocsin_detector.flows.parsing.formats import PACKETS
 from tocsin_detector.flows.schema import Schema
 
 

@@ -4,20 +4,20 @@ from functools import partial
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW
 from tocsin_detector.flows.sensors.neutral import flags_from_letters, flow_table, protocol_numbers
 from tocsin_detector.flows.settings import ColumnMapping
 from tocsin_detector.flows.tables.columns import table_of
 
 
-def mapped_format(mapping: ColumnMapping) -> Format:
+def mapped_format(mapping: ColumnMapping) -> InputFormat:
     columns = [*mapping.flow.values(), *mapping.numeric, *mapping.categorical]
     if mapping.label:
         columns.append(mapping.label)
-    return Format(mapping.name, mapping.definition(), columns, partial(_convert, mapping))
+    return InputFormat(mapping.name, mapping.definition(), columns, partial(_convert, mapping))
 
 
 def _convert(mapping: ColumnMapping, cells: Cells) -> pl.DataFrame:

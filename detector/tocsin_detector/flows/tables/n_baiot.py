@@ -6,9 +6,9 @@ from pathlib import PurePath
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import ATTACK, BENIGN, Schema
 from tocsin_detector.flows.tables.columns import table_of
 
@@ -45,4 +45,4 @@ def _convert(cells: Cells) -> pl.DataFrame:
     return table_of(cells, SCHEMA, label, signed=SCHEMA.numeric)
 
 
-FORMAT = Format("n-baiot", SCHEMA, SCHEMA.numeric, _convert, headerless=_headerless)
+FORMAT = InputFormat("n-baiot", SCHEMA, SCHEMA.numeric, _convert, headerless=_headerless)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import VARIANT, Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import VARIANT, InputFormat
 from tocsin_detector.flows.schema import BENIGN, Schema
 from tocsin_detector.flows.tables.columns import table_of
 
@@ -68,6 +68,6 @@ def _convert(cells: Cells) -> pl.DataFrame:
     return table_of(cells, SCHEMA, attacks.replace(_CLASS_OF)).with_columns(variants.alias(VARIANT))
 
 
-FORMAT = Format(
+FORMAT = InputFormat(
     "nsl-kdd", SCHEMA, _FEATURES, _convert, _classes, headerless=_headerless, optional_columns=("difficulty",)
 )

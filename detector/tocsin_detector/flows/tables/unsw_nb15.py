@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from tocsin_detector.flows.cells import Cells
 from tocsin_detector.flows.families import families
-from tocsin_detector.flows.formats import Format
+from tocsin_detector.flows.parsing.cells import Cells
+from tocsin_detector.flows.parsing.formats import InputFormat
 from tocsin_detector.flows.schema import Schema
 from tocsin_detector.flows.tables.columns import table_of, with_packets
 
@@ -62,7 +62,7 @@ def _convert(cells: Cells) -> pl.DataFrame:
     return with_packets(table, "spkts", "dpkts")
 
 
-FORMAT = Format(
+FORMAT = InputFormat(
     "unsw-nb15",
     SCHEMA,
     ("sttl", "dttl", "ct_state_ttl", "ct_srv_src", "sbytes"),

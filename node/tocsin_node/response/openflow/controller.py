@@ -16,7 +16,7 @@ from tocsin_detector.flows.schema import FLOW
 from tocsin_node.response.openflow.frames import read_frame
 from tocsin_node.response.openflow.switch import COUNT, ENTRY, Switch, key_of
 from tocsin_node.response.openflow.tracker import Tracker, table_of
-from tocsin_node.response.policy import Block
+from tocsin_node.response.policy import AddressBlock
 from tocsin_node.response.responder import REPAIR_SECONDS
 from tocsin_node.sharing.addresses import Address
 
@@ -43,7 +43,7 @@ class Controller(OSKenApp):
         self._repaired_at = time.monotonic()
         self._complained_at: dict[str, float] = {}
 
-    def enforce(self, blocks: Sequence[Block]) -> None:
+    def enforce(self, blocks: Sequence[AddressBlock]) -> None:
         with self._lock:
             self._blocked = {block.address: block.expires for block in blocks}
             if afresh := time.monotonic() - self._repaired_at > REPAIR_SECONDS - 1:

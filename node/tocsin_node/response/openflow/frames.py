@@ -5,7 +5,7 @@ import struct
 from os_ken.lib.packet import ethernet, ipv4, ipv6, vlan
 
 from tocsin_detector.flows.sensors.neutral import ICMP, ICMPV6, SCTP, TCP, UDP
-from tocsin_node.response.openflow.tracker import Key, Packet
+from tocsin_node.response.openflow.tracker import FlowKey, Packet
 
 _MOST_TAGS = 2
 _TCP_FLAGS_AT = 13
@@ -39,4 +39,4 @@ def _read(frame: bytes, frame_bytes: int) -> Packet | None:
     ports = struct.unpack_from(">HH", rest) if protocol in (TCP, UDP, SCTP) else ()
     icmp = (rest[0], rest[1]) if protocol in (ICMP, ICMPV6) else ()
     flags = rest[_TCP_FLAGS_AT] if protocol == TCP else 0
-    return Packet(Key(protocol, header.src, header.dst, *ports), frame_bytes, flags, *icmp)
+    return Packet(FlowKey(protocol, header.src, header.dst, *ports), frame_bytes, flags, *icmp)

@@ -17,7 +17,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from tocsin_detector.flows.sensors.neutral import FLAG_BITS, SCTP, TCP, UDP
-from tocsin_node.response.openflow.tracker import TCP_IDLE_SECONDS, Key
+from tocsin_node.response.openflow.tracker import TCP_IDLE_SECONDS, FlowKey
 from tocsin_node.sharing.addresses import Address, parse_address
 
 GUARD, COUNT, FORWARD = range(3)
@@ -82,11 +82,11 @@ class Switch:
                     self._add(GUARD, DROP, _DROP_PRIORITY, match, [], hard_timeout=math.ceil(expires - now))
         self._drops = wanted
 
-    def add_entry(self, key: Key) -> None:
+    def add_entry(self, key: FlowKey) -> None:
         idle = int(2 * TCP_IDLE_SECONDS)
         self._add(COUNT, ENTRY, _ENTRY_PRIORITY, _match_of(key), [_goto(FORWARD)], idle_timeout=idle)
 
-    def delete_entry(self, key: Key) -> None:
+    def delete_entry(self, key: FlowKey) -> None:
         self._delete(COUNT, ENTRY, _match_of(key))
 
     def ask_for_counters(self) -> None:
@@ -118,14 +118,14 @@ class Switch:
         self.datapath.send_msg(change)
 
 
-def key_of(match: Any) -> Key:
+def key_of(match: Any) -> FlowKey:
     """The direction that an entry counts."""
     protocol, version = match["ip_proto"], 4 if match["eth_type"] == ETH_TYPE_IP else 6
     ports = [match[f"{_PORTS[protocol]}_{end}"] for end in ("src", "dst") if protocol in _PORTS]
-    return Key(protocol, match[f"ipv{version}_src"], match[f"ipv{version}_dst"], *ports)
+    return FlowKey(protocol, match[f"ipv{version}_src"], match[f"ipv{version}_dst"], *ports)
 
 
-def _match_of(key: Key) -> dict[str, Any]:
+def _match_of(key: FlowKey) -> dict[str, Any]:
     version = 6 if ":" in key.src_addr else 4
     match: dict[str, Any] = {"eth_type": _ETHER_TYPES[version], "ip_proto": key.protocol}
     match |= {f"ipv{version}_src": key.src_addr, f"ipv{version}_dst": key.dst_addr}

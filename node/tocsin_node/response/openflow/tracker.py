@@ -24,7 +24,7 @@ IDLE_SECONDS = 30.0
 TCP_IDLE_SECONDS = 300.0
 
 
-class Key(NamedTuple):
+class FlowKey(NamedTuple):
     """One direction of a flow. The ports are 0 for a protocol that has none."""
 
     protocol: int
@@ -33,12 +33,12 @@ class Key(NamedTuple):
     src_port: int = 0
     dst_port: int = 0
 
-    def reversed(self) -> "Key":
-        return Key(self.protocol, self.dst_addr, self.src_addr, self.dst_port, self.src_port)
+    def reversed(self) -> "FlowKey":
+        return FlowKey(self.protocol, self.dst_addr, self.src_addr, self.dst_port, self.src_port)
 
 
 class Packet(NamedTuple):
-    key: Key
+    key: FlowKey
     frame_bytes: int
     tcp_flags: int = 0
     icmp_type: int | None = None
@@ -82,7 +82,7 @@ class Flow:
         either, both = self.source.flags | self.target.flags, self.source.flags & self.target.flags
         return bool(either & FLAG_BITS["rst"] or both & FLAG_BITS["fin"])
 
-    def entries(self) -> list[tuple[int, Key]]:
+    def entries(self) -> list[tuple[int, FlowKey]]:
         sides = ((self.source, self.opener.key), (self.target, self.opener.key.reversed()))
         return [(switch, key) for side, key in sides for switch, c in side.switches.items() if c.has_entry]
 
@@ -96,7 +96,7 @@ class Flow:
 
 class Tracker:
     def __init__(self) -> None:
-        self._flows: dict[Key, Flow] = {}
+        self._flows: dict[FlowKey, Flow] = {}
         self.entries = 0
         self.missed = 0
         """Packets that opened no flow, because MOST_FLOWS were open."""
@@ -128,7 +128,7 @@ class Tracker:
         flow.last_copy = flow.last = now
         return side
 
-    def counted(self, switch: int, key: Key, packets: int, frame_bytes: int, now: float) -> None:
+    def counted(self, switch: int, key: FlowKey, packets: int, frame_bytes: int, now: float) -> None:
         """Takes an entry's counters."""
         found = self._find(key)
         if found and (count := found[1].switches.get(switch)) and packets > count.packets:
@@ -146,7 +146,7 @@ class Tracker:
             self.entries -= len(flow.entries())
         return ended
 
-    def _find(self, key: Key) -> tuple[Flow, _Side] | None:
+    def _find(self, key: FlowKey) -> tuple[Flow, _Side] | None:
         if flow := self._flows.get(key):
             return flow, flow.source
         flow = self._flows.get(key.reversed())

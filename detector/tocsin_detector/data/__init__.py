@@ -1,0 +1,1 @@
+"""Traffic to try Tocsin on: public and synthetic."""

@@ -1,0 +1,1 @@
+"""A model's weights and file, and the ways to run it."""

@@ -1,0 +1,1 @@
+"""From labelled flows to better weights."""

@@ -1,0 +1,52 @@
+"""The validation loss, by which sites score, adopt and tune models."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tocsin_detector.architectures.anomaly import AnomalyModel
+from tocsin_detector.model.torch_runner import log_probabilities, network_with
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.training.samples import Samples
+
+SOFTENING = 4.0  # nats; a flow's loss grows only logarithmically from about here
+MOST_LOSS = 30.0
+
+
+class Losses(NamedTuple):
+    """Mean softened cross-entropy of each kind of flow, or None where there is none of that kind."""
+
+    benign: float | None
+    attack: float | None
+
+
+def _unbounded(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
+    """Each flow's cross-entropy, or the loss that a label-free model defines for itself."""
+    if isinstance(module := network_with(spec, weights).module, AnomalyModel):
+        inputs, benign = torch.from_numpy(samples.inputs), torch.from_numpy(samples.targets == 0)
+        with torch.inference_mode():
+            return module.flow_losses(inputs, benign).numpy()
+    return -log_probabilities(spec, weights, samples.inputs)[np.arange(len(samples)), samples.targets]
+
+
+def entropies(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
+    # fmin, because weights that overflow to NaN must get the worst loss rather than none.
+    return np.fmin(_unbounded(spec, weights, samples), MOST_LOSS)
+
+
+def softened(entropies: Floats) -> Floats:
+    """A few wrong labels must not decide a score, but a hard cut would hide progress on a badly missed attack."""
+    result: Floats = SOFTENING * np.log1p(entropies / SOFTENING)
+    return result
+
+
+def losses(spec: ModelSpec, weights: Floats, samples: Samples) -> Losses:
+    each, benign = softened(entropies(spec, weights, samples)), samples.targets == 0
+    return Losses(_mean(each[benign]), _mean(each[~benign]))
+
+
+def _mean(values: NDArray[np.float32]) -> float | None:
+    return float(values.mean()) if len(values) else None

@@ -1,0 +1,141 @@
+"""Labelled windows, ready to train on or to score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.features import check_schema
+from tocsin_detector.features.home_network import HomeNetwork
+from tocsin_detector.features.windows import Windower, Windows
+from tocsin_detector.flows import Flows
+from tocsin_detector.flows.parsing.formats import VARIANT
+from tocsin_detector.flows.schema import BENIGN, FLOW
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.spec import ModelSpec
+
+LONGEST_FAMILY = 64
+"""Characters of a label that name its family."""
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2**64 over the golden ratio, whose multiples fall evenly."""
+
+
+class Split(NamedTuple):
+    training: "Samples"
+    validation: "Samples"
+    test: "Samples"
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    inputs: Floats
+    """(samples, window, features), the judged flow last."""
+    targets: NDArray[np.int64]
+    """Places in the spec's classes; 0 is benign."""
+    families: NDArray[np.str_]
+    hosts: NDArray[np.uint64]
+    """An opaque key of each flow's host, or 0 if it has none."""
+    variants: NDArray[np.uint8]
+    """Tells apart the attacks of one family where the source names them, as NSL-KDD does. Otherwise 0."""
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, which: slice | NDArray[np.integer] | NDArray[np.bool_]) -> "Samples":
+        return Samples(
+            self.inputs[which],
+            self.targets[which],
+            self.families[which],
+            self.hosts[which],
+            self.variants[which],
+        )
+
+    @staticmethod
+    def concatenate(parts: Sequence["Samples"]) -> "Samples":
+        return Samples(
+            np.concatenate([part.inputs for part in parts]),
+            np.concatenate([part.targets for part in parts]),
+            np.concatenate([part.families for part in parts]),
+            np.concatenate([part.hosts for part in parts]),
+            np.concatenate([part.variants for part in parts]),
+        )
+
+    def split(self) -> Split:
+        """The first 60%, the next 15% and the last 25%."""
+        first, second = len(self) * 60 // 100, len(self) * 75 // 100
+        return Split(self[:first], self[first:second], self[second:])
+
+    def capped(self, per_class: int, seed: int = 0) -> "Samples":
+        """At most this many benign and this many attack samples, drawn at random and kept in order."""
+        random = np.random.default_rng(seed)
+        kinds = (np.flatnonzero(self.targets == 0), np.flatnonzero(self.targets != 0))
+        return self[np.sort(np.concatenate([random.permutation(rows)[:per_class] for rows in kinds]))]
+
+    @cached_property
+    def family_codes(self) -> tuple[list[str], NDArray[np.int64]]:
+        """The distinct families, and each sample's place among them."""
+        names, codes = np.unique(self.families, return_inverse=True)
+        return [str(name) for name in names], codes
+
+    @cached_property
+    def strata(self) -> list[NDArray[np.int64]]:
+        """The samples of each class, family and variant."""
+        names, codes = self.family_codes
+        keys = (self.targets * len(names) + codes) * 256 + self.variants
+        order = np.argsort(keys, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+    def stratum_of(self, row: int) -> tuple[int, str, int]:
+        """Names a sample's stratum alike in every set of samples."""
+        return int(self.targets[row]), str(self.families[row]), int(self.variants[row])
+
+
+def labelled_samples(spec: ModelSpec, flows: Flows, home: HomeNetwork | None = None) -> Samples:
+    """The labelled flows in order of time. Unlabelled flows serve only as their hosts' history."""
+    check_schema(spec, flows)
+    return samples_of(spec, flows.table, Windower(spec, home).feed(flows.table))
+
+
+def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Samples:
+    rows = np.flatnonzero(table["label"].is_not_null().to_numpy())
+    labels = table["label"].gather(rows)
+    targets = targets_of(spec, labels)
+    variants = table[VARIANT].to_numpy()[rows] if VARIANT in table else np.zeros(len(rows), np.uint8)
+    if windows.hosts.any():
+        order = np.argsort(table["time"].to_numpy()[rows], kind="stable")
+    else:
+        # A table may repeat a row under several families.
+        ties = targets if spec.flow_schema == FLOW.name else labels.rank("dense").to_numpy()
+        prints = _fingerprints(windows.features[windows.judged[rows]])
+        order = np.lexsort((variants, ties, targets, prints))
+        # Copies of a row are spread out as a shuffle would, or one flood could fill a whole part of a split.
+        prints = prints[order]
+        copies = (np.arange(len(prints)) - np.searchsorted(prints, prints)).astype(np.uint64)
+        order = order[np.argsort(prints + copies * _GOLDEN, kind="stable")]
+    rows = rows[order]
+    families = labels.gather(order).str.slice(0, LONGEST_FAMILY).to_numpy().astype(np.str_)
+    return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows], variants[order])
+
+
+def targets_of(spec: ModelSpec, labels: pl.Series) -> NDArray[np.int64]:
+    if len(spec.classes) == 2:
+        return (labels != BENIGN).to_numpy().astype(np.int64)
+    if strangers := sorted(set(labels.unique()) - set(spec.classes)):
+        raise DetectorError(
+            f"The label {strangers[0]!r} is none of the model's classes ({', '.join(spec.classes)})."
+        )
+    return labels.cast(pl.Enum(spec.classes)).to_physical().to_numpy().astype(np.int64)
+
+
+def _fingerprints(features: Floats) -> NDArray[np.uint64]:
+    """A hash of each row. Row order in a table often gives the label away; an order by this cannot."""
+    prints = np.zeros(len(features), np.uint64)
+    for column in np.ascontiguousarray(features.view(np.uint32).T):
+        prints = (prints ^ column) * _GOLDEN
+        prints ^= prints >> np.uint64(29)
+    return prints

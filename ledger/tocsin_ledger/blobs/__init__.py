@@ -1,0 +1,1 @@
+"""Bytes kept on IPFS and named on the chain."""

@@ -1,0 +1,1 @@
+"""Ethereum's own formats and calls. Nothing here knows Tocsin's contracts."""

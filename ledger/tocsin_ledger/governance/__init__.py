@@ -1,0 +1,1 @@
+"""Founding a federation, and changing its members and keys."""

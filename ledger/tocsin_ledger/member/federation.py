@@ -1,0 +1,79 @@
+"""One member's hold on a federation: its history, its blobs, and calls to its contracts."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from eth_account.signers.local import LocalAccount
+
+from tocsin_ledger import rules
+from tocsin_ledger.blobs.ipfs import Ipfs
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.ethereum.rpc import Chain
+from tocsin_ledger.member.follower import ChainFollower, locate
+from tocsin_ledger.member.sender import Sender
+from tocsin_ledger.record.history import History
+from tocsin_ledger.record.types import Member
+from tocsin_ledger.rules import interface
+
+Contract = Literal["Rounds", "Members", "Alerts"]
+
+
+class Federation:
+    """Without an account it can only read. `history` is current as of the last `poll`."""
+
+    def __init__(
+        self,
+        chain: Chain,
+        ipfs: Ipfs,
+        contract: str,
+        account: LocalAccount | None = None,
+        *,
+        confirmations: int = 0,
+        founding: str | None = None,
+        keep: int | None = None,
+        wary: bool = True,
+    ) -> None:
+        self.chain, self.ipfs = chain, ipfs
+        self.addresses = locate(chain, contract)
+        self.follower = ChainFollower(
+            chain, self.addresses, confirmations=confirmations, founding=founding, keep=keep, wary=wary
+        )
+        self._sender = Sender(chain, account) if account else None
+        self.poll()
+
+    @property
+    def history(self) -> History:
+        return self.follower.history
+
+    @property
+    def sender(self) -> Sender:
+        if self._sender is None:
+            raise LedgerError("This needs an account key, and none was given.")
+        return self._sender
+
+    @property
+    def me(self) -> Member:
+        member = self.history.member_of(self.sender.account.address)
+        if member is None:
+            raise LedgerError(f"Account {self.sender.account.address} is not a member of this federation.")
+        return member
+
+    def poll(self) -> bool:
+        return self.follower.poll()
+
+    def require_newest(self) -> None:
+        if self.addresses.version != rules.LEDGER_VERSION:
+            raise LedgerError(
+                f"This release can read a ledger of version {self.addresses.version}, but acts only on version "
+                f"{rules.LEDGER_VERSION}; continue its model with `tocsin deploy --from-model`."
+            )
+
+    def call(
+        self, contract: Contract, function: str, *arguments: Any, despite: Collection[str] = ()
+    ) -> dict[str, Any]:
+        """Sends a transaction and returns its receipt. Raises Refused with the contract's reason."""
+        self.require_newest()
+        address = getattr(self.addresses, contract.lower())
+        return self.sender.send(
+            address, interface(contract).encode_call(function, *arguments), despite=despite
+        )

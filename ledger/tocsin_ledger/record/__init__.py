@@ -1,0 +1,1 @@
+"""A federation's state, as its events tell it."""

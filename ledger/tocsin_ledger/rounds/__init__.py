@@ -1,0 +1,1 @@
+"""What members publish in a round, and the sums and models that follow from it."""

@@ -1,0 +1,118 @@
+"""The words and numbers that mean the same in every ledger version."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from eth_abi import abi as codec
+from eth_utils.crypto import keccak
+
+TRUST_SCALE = 10_000
+
+
+class Verdict(IntEnum):
+    SKIPPED = 0
+    ACCEPTED = 1
+    NO_GAIN = 2
+    HARMFUL = 3
+
+
+class Role(IntEnum):
+    SITE = 0
+    WATCHER = 1
+    AGGREGATOR = 2
+
+
+class Change(IntEnum):
+    ADMIT = 0
+    REMOVE = 1
+    PAUSE = 2
+    RESUME = 3
+    HANDOVER = 4
+    NEW_KEY = 5
+
+
+PROPOSAL_TYPES = {
+    Change.ADMIT: "(address,uint8,bytes,bytes32,bytes)",
+    Change.REMOVE: "uint8",
+    Change.HANDOVER: "address",
+    Change.NEW_KEY: "(bytes,uint256,bytes32,bytes)",
+}
+
+
+class Phase(IntEnum):
+    IDLE = 0
+    SUBMIT = 1
+    OPEN = 2
+    SCORE = 3
+    COMMIT = 4
+
+
+class Ending(IntEnum):
+    COMMITTED = 0
+    NO_QUORUM = 1
+    NO_WHOLE_COHORT = 2
+    NO_AGREEMENT = 3
+    NOTHING_ACCEPTED = 4
+    NO_GAIN = 5
+
+
+def words(value: IntEnum) -> str:
+    """`Ending.NO_GAIN` as "no gain"."""
+    return value.name.lower().replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Terms:
+    cohort_size: int
+    phase_seconds: int
+    interval: int
+    """Seconds from the start of one round to the start of the next."""
+    last_round: int
+    """0 for no limit."""
+
+
+@dataclass
+class Proposal:
+    number: int
+    change: Change
+    data: bytes
+    approvals: int = 0
+
+    @property
+    def digest(self) -> bytes:
+        return keccak(bytes([self.change]) + self.data)
+
+    def fields(self) -> tuple[Any, ...]:
+        """The fields of its Solidity struct, or its one value. Strings come as bytes."""
+        if self.change not in PROPOSAL_TYPES:
+            return ()
+        (value,) = codec.decode([PROPOSAL_TYPES[self.change]], self.data, strict=False)
+        return value if isinstance(value, tuple) else (value,)
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """Where a federation lives. `rounds` is the address that users know it by."""
+
+    chain_id: int
+    rounds: str
+    members: str
+    rules: str
+    alerts: str
+    first_block: int
+    version: int = 1
+    """The ledger version that the contracts' code is of."""
+
+    def emitters(self) -> dict[str, str]:
+        """The contracts that emit events, by lower-case address."""
+        return {self.rounds.lower(): "Rounds", self.members.lower(): "Members", self.alerts.lower(): "Alerts"}
+
+
+def sites_of(bitmap: int) -> list[int]:
+    return [site for site in range(bitmap.bit_length()) if bitmap >> site & 1]
+
+
+def bitmap_of(sites: Iterable[int]) -> int:
+    return sum(1 << site for site in set(sites))

@@ -1,0 +1,178 @@
+"""An admin's way from nothing to a deployed federation. The by-hand commands and the demo share it."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from eth_account.signers.local import LocalAccount
+
+from tocsin_ledger.ethereum.accounts import read_account
+from tocsin_ledger.governance import changes
+from tocsin_ledger.governance.ceremony import Ceremony, Recipient
+from tocsin_ledger.governance.join_request import JoinRequest
+from tocsin_ledger.key_files import read_secret, write_secret
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.member.sender import Sender
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.rounds.checkpoints import Weights
+from tocsin_ledger.terms import Terms
+from tocsin_node.errors import NodeError
+from tocsin_node.member import SETTINGS_FILE
+from tocsin_node.member.directory import Directory
+from tocsin_node.member.invitation import invite, read_access, settle_in
+from tocsin_system.files import write_durably
+
+KEYHOLDERS = range(3, 8)
+
+
+def create_admin(path: Path, rpc_url: str, ipfs_api: str | None, account: LocalAccount | None) -> Directory:
+    settings = {
+        "role": "admin",
+        "ledger": {"rpc_url": rpc_url},
+        "ipfs": {"api": ipfs_api} if ipfs_api else {},
+    }
+    return Directory.create(path, "admin", settings, account)
+
+
+def create_devnet_admin(path: Path, devnet: Path, account: LocalAccount | None = None) -> Directory:
+    """Takes the devnet's addresses and secrets, and by default its funded account."""
+    try:
+        found = json.loads((devnet / "devnet.json").read_bytes())
+        admin = create_admin(
+            path, found["rpc_url"], found["ipfs_api"], account or read_account(Path(found["faucet_key"]))
+        )
+    except FileNotFoundError:
+        raise NodeError(
+            f"{devnet} holds no devnet: run `tocsin devnet up`, or name a chain with --rpc."
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise NodeError(f"{devnet / 'devnet.json'} is damaged; `tocsin devnet up` writes it again.") from None
+    write_secret(admin.swarm_key, read_secret(Path(found["swarm_key"])))
+    admin.change_settings(ipfs={"peers": [found["peer_address"]]})
+    if found["public_rpc_url"]:
+        admin.change_settings(ledger={"public_rpc_url": found["public_rpc_url"]})
+        write_secret(admin.rpc_token, read_secret(Path(found["rpc_token"])))
+    if found["tls_cert"]:
+        write_durably(admin.rpc_certificate, Path(found["tls_cert"]).read_bytes())
+    return admin
+
+
+def create_local_member(admin: Directory, folder: str, name: str, settings: Mapping[str, Any]) -> Directory:
+    """A founder whose directory lies inside the admin's, and which `deploy` therefore joins by itself."""
+    member = Directory.create(admin.path / folder, name, settings)
+    add_founder(admin, JoinRequest.read(member.join_request))
+    return member
+
+
+def founders(admin: Directory) -> list[JoinRequest]:
+    return [JoinRequest.read(path) for path in sorted((admin.path / "founders").glob("*.json"))]
+
+
+def add_founder(admin: Directory, request: JoinRequest) -> None:
+    folder = admin.path / "founders"
+    for other in founders(admin):
+        if request.account == other.account or request.name == other.name:
+            raise NodeError(f"{other.name} ({other.account}) is already a founder.")
+    folder.mkdir(exist_ok=True)
+    last = max((int(path.stem) for path in folder.glob("[0-9][0-9][0-9].json")), default=-1)
+    write_durably(folder / f"{last + 1:03}.json", request.to_bytes())
+
+
+def remove_founder(admin: Directory, name: str) -> None:
+    for path in (admin.path / "founders").glob("*.json"):
+        if name in ((request := JoinRequest.read(path)).name, request.account):
+            return path.unlink()
+    raise NodeError(f"No founder is called {name}.")
+
+
+def choose_keyholders(sites: Mapping[str, Recipient], names: Sequence[str]) -> list[Recipient]:
+    """`sites` is by name, in the order of admission, and so is the result."""
+    if strangers := [name for name in names if name not in sites]:
+        raise NodeError(
+            f"No site is called {strangers[0]}; the sites are {', '.join(sites) or 'yet to be added'}."
+        )
+    if len(set(names)) not in KEYHOLDERS:
+        raise NodeError(
+            f"A key takes 3 to 7 sites as keyholders, not {len(set(names))}; `tocsin member add` adds sites."
+        )
+    return [site for name, site in sites.items() if name in names]
+
+
+def first_keyholders(admin: Directory, names: Sequence[str] = ()) -> dict[str, Recipient]:
+    """By default the first three sites."""
+    sites = {request.name: request for request in founders(admin) if request.role == "site"}
+    chosen = choose_keyholders(sites, names or list(sites)[:3])
+    return {name: site for name, site in sites.items() if site in chosen}
+
+
+def hold_first_ceremony(admin: Directory, names: Sequence[str] = (), bits: int = 2048) -> list[str]:
+    """The keyholders' names."""
+    keyholders = first_keyholders(admin, names)
+    write_durably(admin.path / "ceremony.json", Ceremony.hold(list(keyholders.values()), bits).to_bytes())
+    return list(keyholders)
+
+
+def ready_to_deploy(admin: Directory, cohort_size: int) -> tuple[Ceremony, list[JoinRequest]]:
+    if contract := admin.settings.ledger.contract:
+        raise NodeError(f"{admin.path} has already deployed a federation, at {contract}.")
+    if not (admin.path / "ceremony.json").exists():
+        raise NodeError("The federation has no key yet; run `tocsin keygen`.")
+    ceremony, requests = Ceremony.read(admin.path / "ceremony.json"), founders(admin)
+    if not ceremony.shares.keys() <= {request.account for request in requests}:
+        raise NodeError("A keyholder is no longer a founder; run `tocsin keygen` again.")
+    if (sites := sum(request.role == "site" for request in requests)) < cohort_size:
+        raise NodeError(f"{sites} sites cannot make a cohort of {cohort_size}.")
+    return ceremony, requests
+
+
+def deploy(
+    admin: Directory, charter: Charter, weights: Weights, terms: Terms, predecessor: str = ""
+) -> Federation:
+    ceremony, requests = ready_to_deploy(admin, terms.cohort_size)
+    sender = Sender(admin.chain(), admin.account)
+    federation = changes.deploy(
+        sender,
+        admin.ipfs(),
+        charter=charter,
+        weights=weights,
+        terms=terms,
+        founders=requests,
+        ceremony=ceremony,
+        predecessor=predecessor,
+    )
+    admin.belong_to(federation)
+    local = {str(member.account.address): member for member in local_members(admin)}
+    for request in requests:
+        if member := local.get(request.account):
+            _join_locally(admin, member, request)
+        else:
+            write_invitation(admin, request, request.name)
+    changes.top_up(sender, [request.account for request in requests])
+    return federation
+
+
+def local_members(admin: Directory) -> list[Directory]:
+    return [Directory(path.parent) for path in sorted(admin.path.glob(f"*/{SETTINGS_FILE}"))]
+
+
+def write_invitation(admin: Directory, member: Recipient, name: str) -> Path:
+    # The name is a stranger's text. The address keeps two names apart that have the same letters.
+    path = (
+        admin.path / "invitations" / f"{re.sub('[^a-z0-9]+', '-', name.lower()).strip('-') or 'member'}.json"
+    )
+    path.parent.mkdir(exist_ok=True)
+    if path.exists() and member.account not in path.read_text():
+        path = path.with_stem(f"{path.stem}-{member.account[2:10].lower()}")
+    write_durably(path, invite(admin, member).to_bytes())
+    return path
+
+
+def _join_locally(admin: Directory, member: Directory, request: JoinRequest) -> None:
+    own = {
+        "rpc_url": admin.settings.ledger.rpc_url,
+        "shared_ipfs": admin.settings.ipfs.api,
+        "swarm_key": None,
+    }
+    settle_in(member, read_access(member, invite(admin, request)).model_copy(update=own))

@@ -1,0 +1,56 @@
+"""A learner that departs from an honest one wherever its attack says."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.training.samples import Samples
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.rules import encode_scores
+from tocsin_node.attacks import Attack, AttackSetting, build_attack
+from tocsin_node.learning.learner import Learner, Sums
+from tocsin_node.learning.validation import Validator
+from tocsin_node.learning.view import RoundView
+
+
+class AttackingLearner(Learner):
+    def __init__(
+        self, charter: Charter, training: Samples, validation: Samples, seed: int, attack: AttackSetting
+    ) -> None:
+        super().__init__(charter, training, validation, seed)
+        self.attack = build_attack(attack, self._spec)
+        self._false_training = self.attack.poison(self._training)
+        self._false_validation = self.attack.poison(self._validation)
+
+    def propose(self, view: RoundView, weights: Floats) -> Floats:
+        if not self.attack.is_awake(view):
+            return super().propose(view, weights)
+        random = np.random.default_rng(self._number("attack", view.number))
+        learn = partial(self._learn, view, weights)
+        return self.attack.forge(learn, self._false_training, weights, random).astype(np.float32)
+
+    def quantise(self, view: RoundView, proposal: Floats) -> NDArray[np.int64]:
+        if not self.attack.is_awake(view):
+            return super().quantise(view, proposal)
+        levels = super().quantise(view, proposal) if self.attack.disguised else self._rounded(view, proposal)
+        return self.attack.tamper(levels, self._charter.packing)
+
+    def score(self, view: RoundView, weights: Floats, sums: Sums) -> bytes:
+        if not self.attack.is_awake(view):
+            return super().score(view, weights, sums)
+        scores = self._scores(view, Validator(self._spec, weights, self._false_validation), sums)
+        return encode_scores(self.attack.report(view, scores))
+
+    def vote(self, view: RoundView, weights: Floats, candidates: Sequence[Floats]) -> bytes:
+        if not self.attack.is_awake(view):
+            return super().vote(view, weights, candidates)
+        validator = Validator(self._spec, weights, self._false_validation)
+        return encode_scores(self.attack.ballot(view, list(map(validator.of_candidate, candidates))))
+
+
+def attack_of(learner: Learner, view: RoundView) -> Attack | None:
+    """What the learner is up to in this round, if anything."""
+    return learner.attack if isinstance(learner, AttackingLearner) and learner.attack.is_awake(view) else None

@@ -1,0 +1,1 @@
+"""An honest site's flows, training, noise and validation."""

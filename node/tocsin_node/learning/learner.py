@@ -1,0 +1,100 @@
+"""A site's part in learning: its update, its scores and its ballot. The node and the simulator share it."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.model.torch_runner import weight_count
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.spec import ModelSpec, TrainingSettings
+from tocsin_detector.training.decoys import for_validation
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.rules import FLAGGED, WEIGHT_SCALE, Score, encode_scores
+from tocsin_node.learning.noise import hidden, length_of, longest_mean
+from tocsin_node.learning.validation import Validator, scoring_flows, with_every_family
+from tocsin_node.learning.view import RoundView
+
+LONGEST_TRIED = 2  # reaches; the noise of a privacy budget would make every longer step look harmful
+
+Sums = Mapping[int, NDArray[np.int64] | None]
+"""By cohort. None was out of range."""
+
+
+class BudgetSpent(LedgerError):
+    """The federation's privacy budget allows no further update."""
+
+
+class Learner:
+    """Keeps nothing between rounds. `seed` keys the noise, so a real site's must be secret and long."""
+
+    def __init__(self, charter: Charter, training: Samples, validation: Samples, seed: int) -> None:
+        try:
+            self._spec = ModelSpec.model_validate(charter.model)
+            self._settings = TrainingSettings.model_validate(charter.training)
+        except ValidationError as error:
+            raise DetectorError("The charter describes a model that this version cannot train.") from error
+        if weight_count(self._spec) != charter.weight_count:
+            raise DetectorError("The charter's number of weights is not that of its architecture.")
+        self._charter, self._seed = charter, seed
+        self._level = charter.quantum / WEIGHT_SCALE
+        if not self._spec.label_free:
+            validation = with_every_family(validation, training, self._number("families", 0))
+        validation = for_validation(self._spec, validation, self._number("decoys", 0))
+        self._training = training
+        self._validation = scoring_flows(validation, self._settings.balance, self._number("validation", 0))
+
+    def propose(self, view: RoundView, weights: Floats) -> Floats:
+        """The change that this site wants, before it is shortened, hidden and rounded."""
+        return self._learn(view, weights, self._training)
+
+    def update(self, view: RoundView, weights: Floats) -> NDArray[np.int64]:
+        """The site's update in whole levels, ready to pack."""
+        return self.quantise(view, self.propose(view, weights))
+
+    def quantise(self, view: RoundView, proposal: Floats) -> NDArray[np.int64]:
+        return self._rounded(view, hidden(self._charter, view, proposal, self._key))
+
+    def score(self, view: RoundView, weights: Floats, sums: Sums) -> bytes:
+        """A report on the opened cohorts."""
+        return encode_scores(self._scores(view, Validator(self._spec, weights, self._validation), sums))
+
+    def vote(self, view: RoundView, weights: Floats, candidates: Sequence[Floats]) -> bytes:
+        return encode_scores(map(Validator(self._spec, weights, self._validation).of_candidate, candidates))
+
+    def _learn(self, view: RoundView, weights: Floats, samples: Samples) -> Floats:
+        seed = self._number("training", view.number)
+        return train(self._spec, weights, samples, self._settings, seed) - weights
+
+    def _rounded(self, view: RoundView, change: NDArray[np.floating]) -> NDArray[np.int64]:
+        if (last := self._charter.last_round) is not None and view.number > last:
+            raise BudgetSpent(f"The privacy budget ended with round {last}.")
+        # Rounding up with the fraction's probability leaves no bias to carry into the next round.
+        dither = np.random.default_rng(self._number("rounding", view.number)).random(len(change))
+        limit = self._charter.packing.limit
+        return np.clip(np.floor(change / self._level + dither), -limit, limit).astype(np.int64)
+
+    def _scores(self, view: RoundView, validator: Validator, sums: Sums) -> list[Score]:
+        scores = [Score(None, None)] * len(view.cohorts)
+        for index, total in sums.items():
+            sites = view.cohorts[index].bit_count()
+            mean = None if total is None else (total * (self._level / sites)).astype(np.float32)
+            longest = longest_mean(self._charter, sites)
+            if mean is None or length_of(mean) > longest:
+                scores[index] = FLAGGED
+            else:
+                share = min(1, LONGEST_TRIED * self._charter.reach / longest) if self._charter.privacy else 1
+                scores[index] = validator.of_cohort(np.float32(share) * mean)
+        return scores
+
+    def _key(self, purpose: str, round: int) -> bytes:
+        return hashlib.sha256(f"tocsin learner {purpose} {round} {self._seed}".encode()).digest()
+
+    def _number(self, purpose: str, round: int) -> int:
+        return int.from_bytes(self._key(purpose, round)[:16])

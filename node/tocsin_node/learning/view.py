@@ -1,0 +1,16 @@
+"""What a site knows of a round when it trains and scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tocsin_ledger.rules import Standing
+
+
+@dataclass(frozen=True)
+class RoundView:
+    number: int
+    site: int
+    cohorts: Sequence[int]
+    standings: Sequence[Standing]
+    opened_rosters: Sequence[int]
+    """Bitmaps of the rosters opened in the last `RECENT_ROUNDS` rounds."""

@@ -1,0 +1,3 @@
+"""A member's directory, and what it can learn from there."""
+
+SETTINGS_FILE = "tocsin.toml"

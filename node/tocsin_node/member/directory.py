@@ -1,0 +1,192 @@
+"""One member's directory: its settings, keys and state."""
+
+import fcntl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import tomlkit
+from eth_account.signers.local import LocalAccount
+from pydantic import ValidationError
+from tomlkit.exceptions import TOMLKitError
+
+from tocsin_ledger.blobs.ipfs import Ipfs
+from tocsin_ledger.ethereum.accounts import new_account, read_account
+from tocsin_ledger.ethereum.rpc import Chain
+from tocsin_ledger.governance.documents import first_problem
+from tocsin_ledger.governance.join_request import JoinRequest
+from tocsin_ledger.key_files import read_key, read_secret, write_key, write_secret
+from tocsin_ledger.member.federation import Federation
+from tocsin_node.errors import NodeError
+from tocsin_node.member import SETTINGS_FILE
+from tocsin_node.member.settings import MemberSettings
+from tocsin_sealing import new_wrapping_key, wrapping_public_key
+from tocsin_system.files import write_durably
+
+GROUPS_FOLDER = "groups"
+
+
+class Directory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.state = path / "state"
+        self.model_file = path / "model.safetensors"
+        self.join_request = path / "join-request.json"
+        self.devices = path / "devices"
+        self._settings_file = path / SETTINGS_FILE
+        if not self._settings_file.is_file():
+            raise NodeError(
+                f"{path} holds no {SETTINGS_FILE}; run `tocsin init`, or name a directory with --dir."
+            )
+        document = _document(self._settings_file).unwrap()
+        own = _validated(document, self._settings_file)
+        self.home = path.resolve().parent.parent if own.role == "admin" and own.ledger.group else path
+        """Where the secrets are. An admin's group uses the admin's, and its settings too."""
+        if not (self.home / SETTINGS_FILE).is_file():
+            raise NodeError(f"{path} is a group, and must lie in the {GROUPS_FOLDER} folder of its admin.")
+        self.swarm_key = self.home / "swarm.key"
+        self.rpc_token = self.home / "rpc.token"
+        self.rpc_certificate = self.home / "rpc-ca.pem"
+        self.settings = self._settings(document)
+
+    @classmethod
+    def create(
+        cls,
+        path: Path,
+        name: str,
+        settings: Mapping[str, Any],
+        account: LocalAccount | None = None,
+        group: str | None = None,
+    ) -> Self:
+        """Checks everything before it writes anything, and never replaces a key."""
+        document = {"version": 1, **settings}
+        role = _validated(document, "The new directory").role
+        account, encryption_key = account or new_account(), new_wrapping_key()
+        request = role != "admin" and JoinRequest.make(
+            account, name, role, wrapping_public_key(encryption_key), group
+        )
+        if path.exists() and any(path.iterdir()):
+            raise NodeError(f"{path} is not empty; choose another directory with --dir.")
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_key(path / "account.key", account.key)
+        if request:
+            write_key(path / "encryption.key", encryption_key)
+            write_durably(path / "join-request.json", request.to_bytes())
+        write_secret(path / SETTINGS_FILE, tomlkit.dumps(document).encode())
+        return cls(path)
+
+    def as_admin(self) -> Self:
+        if self.settings.role != "admin":
+            raise NodeError(f"Only an admin can do that, and {self.path} is not an admin's directory.")
+        return self
+
+    def change_settings(self, **sections: Mapping[str, Any]) -> None:
+        """Sets these values, or with None unsets them, and leaves the rest of the file as its operator wrote it."""
+        document: Any = _document(self._settings_file)
+        for section, values in sections.items():
+            table = document.setdefault(section, tomlkit.table())
+            for name, value in values.items():
+                if value is None:
+                    table.pop(name, None)
+                else:
+                    table[name] = value
+        self.settings = self._settings(document.unwrap())
+        write_secret(self._settings_file, tomlkit.dumps(document).encode())
+
+    def belong_to(self, federation: Federation) -> None:
+        addresses, founding = federation.addresses, federation.follower.consent.founding.fingerprint
+        self.change_settings(
+            ledger={"chain_id": addresses.chain_id, "contract": addresses.rounds, "founding": founding}
+        )
+
+    @cached_property
+    def account(self) -> LocalAccount:
+        return read_account(self.home / "account.key")
+
+    @property
+    def encryption_key(self) -> bytes:
+        return read_key(self.path / "encryption.key")
+
+    @property
+    def token(self) -> str | None:
+        if not self.rpc_token.exists():
+            return None
+        token = read_secret(self.rpc_token).decode("utf-8-sig", errors="replace").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise NodeError(f"{self.rpc_token} should hold one line of ASCII.")
+        return token
+
+    def chain(self) -> Chain:
+        ledger = self.settings.ledger
+        if ledger.rpc_url is None:
+            raise NodeError(f"{self.path} knows no chain yet; run `tocsin join INVITATION`.")
+        certificate = self.rpc_certificate if self.rpc_certificate.exists() else None
+        chain = Chain(ledger.rpc_url, token=self.token, ca_file=certificate)
+        if ledger.chain_id not in (None, chain.id):
+            raise NodeError(
+                f"The chain at {chain.name} has id {chain.id}, but the federation's is {ledger.chain_id}."
+            )
+        return chain
+
+    def ipfs(self) -> Ipfs:
+        return Ipfs(self.settings.ipfs.api)
+
+    def federation(self, *, keep: int | None = 2, signing: bool = True, wary: bool = True) -> Federation:
+        """`keep` is how many rounds its history holds; None for all."""
+        ledger = self.settings.ledger
+        if ledger.contract is None:
+            step = "`tocsin deploy`" if self.settings.role == "admin" else "`tocsin join INVITATION`"
+            if any(self.path.glob(f"{GROUPS_FOLDER}/*/{SETTINGS_FILE}")):
+                step = f"the command for one of its groups, with --dir {self.path / GROUPS_FOLDER / 'NAME'}"
+            raise NodeError(f"{self.path} belongs to no federation yet; run {step}.")
+        account = self.account if signing else None
+        return Federation(
+            self.chain(),
+            self.ipfs(),
+            ledger.contract,
+            account,
+            confirmations=ledger.confirmations,
+            founding=ledger.founding,
+            keep=keep,
+            wary=wary,
+        )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The kernel lets go of the lock however the process ends."""
+        self.state.mkdir(mode=0o700, exist_ok=True)
+        with (self.state / "lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise NodeError(f"Another copy is already running in {self.path}.") from None
+            yield
+
+    def _settings(self, document: dict[str, Any]) -> MemberSettings:
+        if self.home is not self.path:
+            file = self.home / SETTINGS_FILE
+            shared = _document(file).unwrap()
+            _validated(shared, file)
+            for name in ("contract", "founding"):
+                shared.get("ledger", {}).pop(name, None)
+            document = shared | {
+                name: shared.get(name, {}) | value if isinstance(value, dict) else value
+                for name, value in document.items()
+            }
+        return _validated(document, self._settings_file)
+
+
+def _document(file: Path) -> tomlkit.TOMLDocument:
+    try:
+        return tomlkit.parse(file.read_text("utf-8-sig"))
+    except (TOMLKitError, UnicodeDecodeError) as error:
+        raise NodeError(f"{file} is not TOML in UTF-8 ({error}).") from None
+
+
+def _validated(document: Mapping[str, Any], source: object) -> MemberSettings:
+    try:
+        return MemberSettings.model_validate(document)
+    except ValidationError as error:
+        raise NodeError(f"{source} has a bad setting ({first_problem(error)}).") from None

@@ -1,0 +1,139 @@
+"""Starts a member's long-running process from its directory."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from threading import Event
+from typing import TYPE_CHECKING
+
+from tocsin_aggregator.aggregator import Aggregator
+from tocsin_ledger.blobs.multiaddr import multiaddr
+from tocsin_ledger.member.duties import Duty, DutyRunner
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.member.metrics import monitoring
+from tocsin_ledger.member.model_store import ROUNDS_KEPT
+from tocsin_ledger.member.peers import Peers
+from tocsin_ledger.record.charter import Charter
+from tocsin_node.errors import NodeError
+from tocsin_node.member.directory import Directory
+from tocsin_node.response.service import acting
+
+if TYPE_CHECKING:
+    from tocsin_node.devices.gateway import Gateway
+    from tocsin_node.learning.traffic import Traffic
+
+log = logging.getLogger(__name__)
+
+
+def run_aggregator(directory: Directory, stop: Event) -> None:
+    if directory.settings.role != "aggregator":
+        raise NodeError(
+            f"{directory.path} is the directory of {_a(directory)}; name an aggregator's with --dir."
+        )
+    _run(directory, stop, lambda federation, _: Aggregator.at(federation, directory.state).duties())
+
+
+def run_node(directory: Directory, stop: Event) -> None:
+    if directory.settings.role not in ("site", "watcher"):
+        raise NodeError(f"{directory.path} is the directory of {_a(directory)}; name a site's with --dir.")
+
+    def duties(federation: Federation, stack: ExitStack) -> list[Duty]:
+        from tocsin_node.rounds.duties import node_duties
+        from tocsin_sealing import wrapping_public_key
+
+        encryption_key = directory.encryption_key
+        if wrapping_public_key(encryption_key) != federation.me.encryption_key:
+            raise NodeError(
+                f"The encryption key in {directory.path} is not the one that this member joined with."
+            )
+        traffic = open_traffic(directory, federation.history.charter)
+        return node_duties(
+            federation,
+            traffic,
+            state=directory.state,
+            model_file=directory.model_file,
+            encryption_key=encryption_key,
+            gateway=open_gateway(directory, federation.history.charter, traffic, stack),
+        )
+
+    _run(directory, stop, duties)
+
+
+def open_traffic(directory: Directory, charter: Charter) -> "Traffic | None":
+    """None for a watcher with no logs. Raises unless the site can train the federation's model on them."""
+    from tocsin_detector.architectures import allow_plugins
+    from tocsin_detector.features.home_network import home_network
+    from tocsin_node.learning.fixed_traffic import PreparedTraffic
+    from tocsin_node.learning.traffic import LoggedTraffic
+    from tocsin_node.member.model_files import spec_of
+
+    settings = directory.settings
+    allow_plugins(settings.plugins)
+    traffic: Traffic
+    if settings.traffic.prepared:
+        traffic = PreparedTraffic(directory.path / settings.traffic.prepared, charter)
+    elif settings.traffic.paths:
+        traffic = LoggedTraffic(
+            charter,
+            spec_of(charter),
+            [directory.path / path for path in settings.traffic.paths],
+            settings.inputs.relative_to(directory.path),
+            home=home_network(list(settings.traffic.home)),
+            flows_per_class=settings.traffic.flows_per_class,
+            days=settings.traffic.days,
+        )
+    elif settings.role == "site":
+        raise NodeError(
+            f"A site needs logs to train on: set `paths` under [traffic] in {directory.path}/tocsin.toml."
+        )
+    else:
+        return None
+    if settings.role == "site":
+        traffic.learner()
+    return traffic
+
+
+def open_gateway(
+    directory: Directory, charter: Charter, traffic: "Traffic | None", stack: ExitStack
+) -> "Gateway | None":
+    """None unless the site serves light devices. Its port is open until the stack closes."""
+    settings = directory.settings.devices
+    if settings.port is None:
+        return None
+    if traffic is None or directory.settings.role != "site":
+        raise NodeError("Only a site can be a gateway; remove `port` from a watcher's [devices].")
+    from tocsin_node.devices.enrolment import Enrolment
+    from tocsin_node.devices.gateway import Gateway
+    from tocsin_node.devices.server import serving_devices
+
+    gateway = Gateway(Enrolment(directory.devices), charter, traffic.validation, settings.wait_seconds)
+    stack.enter_context(serving_devices(gateway, settings.host, settings.port))
+    log.info("Serving devices on %s port %d.", settings.host, settings.port)
+    return gateway
+
+
+def _run(directory: Directory, stop: Event, duties: Callable[[Federation, ExitStack], list[Duty]]) -> None:
+    settings = directory.settings
+    with directory.locked(), ExitStack() as stack:
+        federation = directory.federation(keep=ROUNDS_KEPT)
+        federation.require_newest()
+        me = federation.me
+        if not me.present:
+            raise NodeError(f"{me.name} is no longer a member of this federation.")
+        federation.ipfs.peer_id()
+        address = settings.ipfs.address and multiaddr(settings.ipfs.address, settings.ipfs.swarm_port)
+        loop = DutyRunner(federation, [Peers(federation, address).reach_peers, *duties(federation, stack)])
+        if settings.monitor.port:
+            stack.enter_context(monitoring(loop, settings.monitor.host, settings.monitor.port))
+        if settings.role != "aggregator":
+            stack.enter_context(acting(directory, stop))
+        log.info(
+            "Running as %s.", me.name, extra={"member": me.name, "contract": federation.addresses.rounds}
+        )
+        loop.run(stop)
+    log.info("Stopped.")
+
+
+def _a(directory: Directory) -> str:
+    role = directory.settings.role
+    return f"an {role}" if role.startswith("a") else f"a {role}"

@@ -1,0 +1,49 @@
+"""All that a site or a watcher does, in the order of a round."""
+
+from pathlib import Path
+
+from tocsin_aggregator.aggregator import Aggregator
+from tocsin_ledger.member.duties import Duty
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.member.model_store import ModelStore
+from tocsin_ledger.member.phase_age import PhaseClock
+from tocsin_ledger.terms import Role
+from tocsin_node.devices.gateway import Gateway
+from tocsin_node.learning.traffic import Traffic
+from tocsin_node.member.model_files import spec_of
+from tocsin_node.rounds.keyholder import Keyholder
+from tocsin_node.rounds.model_in_use import Adoption
+from tocsin_node.rounds.pinning import BlobPinner
+from tocsin_node.rounds.site import Site
+
+
+def node_duties(
+    federation: Federation,
+    traffic: Traffic | None,
+    *,
+    state: Path,
+    model_file: Path,
+    encryption_key: bytes,
+    gateway: Gateway | None = None,
+) -> list[Duty]:
+    models, clock = ModelStore.of(federation, state), PhaseClock()
+    stand_in = Aggregator(federation, models, clock)
+    spec = spec_of(federation.history.charter)
+    adoption = Adoption(federation, models, spec, model_file, traffic.validation if traffic else None)
+    upkeep = [stand_in.move_on, adoption.adopt_model, *([traffic.read_traffic] if traffic else [])]
+    if traffic is None or federation.me.role is not Role.SITE:
+        return upkeep
+    site = Site(federation, models, clock, stand_in.open_for_scoring, state, traffic.learner, gateway)
+    keyholder = Keyholder(federation, models, clock, state, encryption_key)
+    return [
+        site.submit_update,
+        keyholder.give_shares,
+        site.score_sums,
+        site.cast_ballot,
+        stand_in.publish_checkpoint,
+        *upkeep,
+        site.recognise_own_update,
+        site.prepare_masks,
+        keyholder.collect_share,
+        BlobPinner(federation).hold_blobs,
+    ]

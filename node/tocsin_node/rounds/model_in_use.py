@@ -1,0 +1,68 @@
+"""Which of the federation's models a site detects with."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from tocsin_detector.errors import DetectorError
+from tocsin_detector.model.file import load_model, save_model
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.training.decoys import for_validation
+from tocsin_detector.training.losses import losses
+from tocsin_detector.training.samples import Samples
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.member.model_store import ModelStore
+from tocsin_node.member.model_files import pin_of, provenance_of
+
+log = logging.getLogger(__name__)
+
+VALIDATION_FLOWS = 4096
+"""Of each of benign and attack."""
+
+
+class Adoption:
+    """Replaces the model file with each new model that is no worse on the site's own validation flows.
+    A site with no such flows takes every model."""
+
+    def __init__(
+        self,
+        federation: Federation,
+        models: ModelStore,
+        spec: ModelSpec,
+        path: Path,
+        validation: Callable[[], Samples] | None,
+    ) -> None:
+        self._federation, self._models = federation, models
+        self._spec, self._path, self._validation = spec, path, validation
+        self._judged = b""
+
+    def adopt_model(self) -> None:
+        history = self._federation.history
+        model = history.model
+        untrained = model.round == 0 and not history.predecessor
+        if untrained or model.hash == self._judged or pin_of(self._path).exists():
+            return
+        weights = self._models.weights(model)
+        details = {"round": model.round, "model": model.hash.hex()}
+        if self._is_no_worse(weights):
+            save_model(self._path, self._spec, weights, provenance_of(history, model))
+            log.info("Adopted the new model.", extra=details)
+        else:
+            log.info("Kept the model in use: the new one is worse on this site's flows.", extra=details)
+        self._judged = model.hash
+
+    def _is_no_worse(self, weights: Floats) -> bool:
+        try:
+            current = load_model(self._path)
+        except (FileNotFoundError, DetectorError):
+            return True
+        if self._validation is None or current.spec != self._spec:
+            return True
+        samples = for_validation(self._spec, self._validation().capped(VALIDATION_FLOWS))
+        if not len(samples):
+            return True
+        new, old = (
+            sum(loss or 0 for loss in losses(self._spec, w, samples)) for w in (weights, current.weights)
+        )
+        return new <= old

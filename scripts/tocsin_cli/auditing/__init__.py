@@ -1,1 +1,0 @@
-"""What `export`, `audit`, `trace` and `prune` need beyond the ledger package."""

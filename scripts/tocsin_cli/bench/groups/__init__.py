@@ -1,0 +1,1 @@
+"""Device groups in the simulator."""

@@ -1,0 +1,1 @@
+"""A run's records, and the tables and plots that compare runs."""

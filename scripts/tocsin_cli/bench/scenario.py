@@ -1,0 +1,182 @@
+"""The federation that `demo` and `simulate` both run: its charter, first model, and each site's flows."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from tocsin_cli.bench.setup import MAX_SITES, ScenarioOptions, SplitKind
+from tocsin_cli.bench.splits import deal_flows
+from tocsin_cli.errors import CliError
+from tocsin_detector.architectures import allow_plugins
+from tocsin_detector.data.synthetic import write_site_logs
+from tocsin_detector.evaluation.metrics import Evaluation
+from tocsin_detector.evaluation.samples import evaluate
+from tocsin_detector.features import spec_for
+from tocsin_detector.flows import Flows, read_flows
+from tocsin_detector.model.torch_runner import initial_weights
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.recipes import default_training
+from tocsin_detector.spec import ModelSpec, TrainingSettings
+from tocsin_detector.training.local import train
+from tocsin_detector.training.samples import Samples, Split, labelled_samples
+from tocsin_ledger.record.charter import Charter
+from tocsin_node.attacks import AttackSetting, build_attack
+from tocsin_node.learning.fixed_traffic import SiteData
+
+DEFAULT_SITES = 9
+
+
+@dataclass(frozen=True)
+class Scenario:
+    options: ScenarioOptions
+    spec: ModelSpec
+    charter: Charter
+    weights: Floats
+    sites: Sequence[SiteData]
+    """By site number."""
+    test: Samples
+    """The `--test` files, or else the last quarter of every honest site's flows."""
+
+    @property
+    def synthetic(self) -> bool:
+        return not self.options.data
+
+    @cached_property
+    def honest(self) -> list[SiteData]:
+        return [site for site in self.sites if site.attack is None]
+
+    def evaluate(self, weights: Floats) -> Evaluation:
+        return evaluate(self.spec, weights, self.test)
+
+    def alone(self, site: SiteData, rounds: int | None = None) -> Floats:
+        """The model that a site gets from the same amount of training with no federation."""
+        settings = TrainingSettings.model_validate(self.charter.training)
+        weights = self.weights
+        for number in range(rounds or self.options.rounds):
+            weights = train(self.spec, weights, site.training, settings, site.seed + number)
+        return weights
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a scenario's files hold. Scenarios that differ only in what they do with it can share it."""
+
+    spec: ModelSpec
+    named: list[tuple[str, Split]]
+    tests: list[Samples]
+
+
+def read_sources(options: ScenarioOptions) -> Sources:
+    if options.data:
+        return _read(options.data, options)
+    with tempfile.TemporaryDirectory(prefix="tocsin-") as folder:
+        return _read(write_site_logs(Path(folder), options.sites or DEFAULT_SITES, options.seed), options)
+
+
+def build_scenario(options: ScenarioOptions, sources: Sources | None = None) -> Scenario:
+    # Every name here is from the operator's own command line.
+    allow_plugins([options.model])
+    sources = sources or read_sources(options)
+    spec, named, attackers = sources.spec, sources.named, options.attacker_count
+    random = np.random.default_rng(options.seed)
+    weights = initial_weights(spec, options.seed)
+    charter = charter_for(options, spec, len(weights))
+
+    kind = options.split_kind
+    if kind != SplitKind.FILE:
+        whole = Split(*(Samples.concatenate(parts) for parts in zip(*(s for _, s in named), strict=True)))
+        dealt = deal_flows(whole, kind, options.sites or DEFAULT_SITES, options.alpha, random)
+        named = [(f"site-{number:02}", split) for number, split in enumerate(dealt)]
+    if kind == SplitKind.FILE and options.data:
+        if options.sites not in (None, len(named) + attackers):
+            raise CliError(
+                f"{len(named)} files and {attackers} attackers make {len(named) + attackers} sites, not "
+                f"{options.sites}; leave out --sites, or choose another --split."
+            )
+        named, colluders = _with_copies(named, attackers, random)
+    elif attackers >= len(named):
+        raise CliError(f"{attackers} attackers leave no honest site among {len(named)}.")
+    else:
+        colluders = sorted(random.permutation(len(named))[:attackers].tolist())
+    if not charter.cohort_size <= len(named) <= MAX_SITES:
+        raise CliError(f"A federation takes {charter.cohort_size} to {MAX_SITES} sites, not {len(named)}.")
+
+    family = _family_to_hide([named[number][1].training for number in colluders])
+    attack = AttackSetting(kind=options.attack, colluders=tuple(colluders), lie=options.lie, family=family)
+    build_attack(attack, spec)  # so that a wrong name is refused before anything starts
+    sites = [
+        SiteData(name, (options.seed << 28) + (number << 20), attack if number in colluders else None, *split)
+        for number, (name, split) in enumerate(named)
+    ]
+    tests = sources.tests or [s.test for s in sites if s.attack is None]
+    return Scenario(options, spec, charter, weights, sites, Samples.concatenate(tests))
+
+
+def _read(paths: Sequence[Path], options: ScenarioOptions) -> Sources:
+    first = read_flows(paths[0])
+    spec = spec_for(first, options.model)
+    named: list[tuple[str, Split]] = []
+    for path in paths:
+        samples = _samples(spec, path, read_flows(path) if named else first, presume_benign=spec.label_free)
+        cut = len(samples) * 4 // 5
+        split = Split(samples[:cut], samples[cut:], samples[:0]) if options.test else samples.split()
+        if not len(split.training):
+            raise CliError(f"{path} has too few labelled flows to train on.")
+        named.append((path.name.partition(".")[0] or path.name, split))
+    repeats = Counter(name for name, _ in named)
+    named = [(f"{name}-{i}" if repeats[name] > 1 else name, split) for i, (name, split) in enumerate(named)]
+    return Sources(spec, named, [_samples(spec, path, read_flows(path)) for path in options.test])
+
+
+def _samples(spec: ModelSpec, path: Path, flows: Flows, presume_benign: bool = False) -> Samples:
+    if flows.schema != spec.flow_schema:
+        raise CliError(
+            f"{path} has the {flows.schema!r} schema, but the first file has {spec.flow_schema!r}."
+        )
+    if not len(samples := labelled_samples(spec, flows.presumed_benign() if presume_benign else flows)):
+        raise CliError(f"{path} has no labelled flows.")
+    return samples
+
+
+def charter_for(options: ScenarioOptions, spec: ModelSpec, weight_count: int) -> Charter:
+    privacy = None if options.epsilon is None else {"epsilon": options.epsilon, "rounds": options.rounds}
+    try:
+        return Charter.model_validate(
+            {
+                "model": spec.model_dump(mode="json"),
+                "training": default_training(spec).model_dump(mode="json"),
+                "weight_count": weight_count,
+                "cohort_size": options.cohort_size,
+                "privacy": privacy,
+                # Where every update is opened alone, there is no sum to hide in.
+                **({"noise": 0} if options.cohort_size == 1 else {}),
+            }
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise CliError(
+            f"The {str(fault['loc'][-1]).replace('_', ' ')} is not allowed: {fault['msg'].lower()}."
+        ) from error
+
+
+def _with_copies(
+    named: list[tuple[str, Split]], attackers: int, random: np.random.Generator
+) -> tuple[list[tuple[str, Split]], list[int]]:
+    """Attackers join with copies of the sites richest in attacks, which gives them the most to lie about."""
+    richest = sorted(named, key=lambda site: -np.count_nonzero(site[1].training.targets))
+    copies = [(f"attacker-{i + 1}", richest[i % len(richest)][1]) for i in range(attackers)]
+    # Site numbers decide the first cohorts, so they are drawn anew for each seed.
+    everyone, order = named + copies, random.permutation(len(named) + attackers)
+    return [everyone[i] for i in order], np.flatnonzero(order >= len(named)).tolist()
+
+
+def _family_to_hide(trainings: Sequence[Samples]) -> str | None:
+    """The family that the attackers have most of."""
+    counts = Counter(str(name) for samples in trainings for name in samples.families[samples.targets != 0])
+    return counts.most_common(1)[0][0] if counts else None

@@ -1,1 +1,0 @@
-"""`detect` and `evaluate` over many files, a task for each."""

@@ -1,0 +1,66 @@
+"""A federation's status, for people."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.table import Table
+
+from tocsin_cli.terminal.output import console
+from tocsin_system.text import printable
+
+
+def show_status(status: dict[str, Any]) -> None:
+    facts = {
+        "Group": status.get("group"),
+        "Federation": f"{status['contract']} on chain {status['chain_id']}",
+        "Founding": status["founding"],
+        "Admin": status["admin"],
+        "Head": f"{status['head']} (block {status['head_number']})",
+        "Round": _moment(status),
+        "Model": f"{status['model_hash']} (round {status['model_round']})",
+        "Detector": f"{status['architecture']} for the {status['schema']} schema",
+        "Lately": ", ".join(f"{r['round']} {r['ending']}" for r in status["recent_rounds"]),
+        "Continues": status["predecessor"],
+    }
+    if key := status["key"]:
+        holders = sum(member["keyholder"] for member in status["members"])
+        facts["Key"] = (
+            f"number {key['epoch']}, {key['bits']} bits, any {key['threshold']} of {holders} keyholders"
+        )
+    if privacy := status["privacy"]:
+        facts["Privacy"] = (
+            f"ε {privacy['epsilon_spent']:.3g} of {privacy['epsilon']:g} spent, δ {privacy['delta']:g}"
+        )
+    for label, fact in facts.items():
+        if fact:
+            print(f"{label:11}{printable(fact)}")
+
+    table = Table("Member", "Role", "Trust", "State", box=None, pad_edge=False)
+    for member in status["members"]:
+        role = member["role"] + (", keyholder" if member["keyholder"] else "")
+        trust = "" if member["trust"] is None else f"{member['trust']:.2f}"
+        table.add_row(printable(member["name"]), role, trust, member["state"])
+    print()
+    console().print(table)
+    print()
+    for proposal in status["proposals"]:
+        approvals = ", ".join(proposal["approved_by"]) or "nobody yet"
+        print(printable(f"Proposal {proposal['proposal']}: {proposal['change']}. Approved by {approvals}."))
+    print("\n".join(status["assurances"]))
+
+
+def _moment(status: dict[str, Any]) -> str:
+    number = f"{status['round']}" + (f" of {status['last_round']}" if status["last_round"] else "")
+    if status["deadline"]:
+        awaited = ", ".join(status["awaited"])
+        return f"{number}: {status['phase']}, awaiting {awaited} until {_clock(status['deadline'])}"
+    if status["finished"] or status["paused"]:
+        return f"{number}: the federation {'has finished' if status['finished'] else 'is paused'}"
+    if status["next_start"] > time.time():
+        return f"{number}: the next starts at {_clock(status['next_start'])}"
+    return f"{number}: the next starts as soon as a member runs"
+
+
+def _clock(timestamp: int) -> str:
+    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d %H:%M:%S} UTC"

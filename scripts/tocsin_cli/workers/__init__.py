@@ -1,1 +1,0 @@
-"""Spreads independent tasks over this machine's cores or a Dask cluster."""

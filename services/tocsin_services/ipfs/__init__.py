@@ -1,0 +1,1 @@
+"""A member's node in a private IPFS swarm."""

@@ -1,0 +1,1 @@
+"""What every package needs of the machine: durable files, a web server, the terminal and the base error."""

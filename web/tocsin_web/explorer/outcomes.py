@@ -1,0 +1,130 @@
+"""What a round meant for each site and for the model, read from its record."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from tocsin_ledger.record.agreement import agreed_ballots, agreed_reports, silenced_ballots, standings_before
+from tocsin_ledger.record.types import Round
+from tocsin_ledger.rules import Score
+from tocsin_ledger.terms import Ending, Phase, Verdict, sites_of
+
+
+class Mark(Enum):
+    """One cell of the grid. Each has its own shape, so that colour is never needed."""
+
+    ACCEPTED = "✓", "its cohort's sum was accepted"
+    NO_GAIN = "=", "its cohort's sum did not help"
+    HARMFUL = "✕", "its cohort's sum did harm"
+    INVALID = "!", "most keyholders found its update invalid"
+    MISSED = "?", "its update did not arrive"
+    SKIPPED = "○", "its cohort was not judged"
+    EXCLUDED = "⊘", "shut out for low trust"
+    RESTING = "~", "left out for missing rounds"
+    PENDING = "…", "no verdict yet"
+
+    def __init__(self, glyph: str, meaning: str) -> None:
+        self.glyph, self.meaning = glyph, meaning
+        self.words = self.name.lower().replace("_", " ")
+        self.style = self.name.lower()
+
+
+ENDINGS = {
+    Ending.COMMITTED: "The scorers agreed on a better model, and the contract recorded it.",
+    Ending.NO_QUORUM: "Too few of those due acted before the deadline. The model is unchanged.",
+    Ending.NO_WHOLE_COHORT: "Every cohort lacked an update, so none was opened. The model is unchanged.",
+    Ending.NO_AGREEMENT: "No majority of the scorers named the same hashes. The model is unchanged.",
+    Ending.NOTHING_ACCEPTED: "No cohort's sum was accepted. The model is unchanged.",
+    Ending.NO_GAIN: "No candidate passed the ballot. The model is unchanged.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class LossChange:
+    """Below zero is better. None if no scorer has such flows."""
+
+    benign: float | None
+    attack: float | None
+
+
+def cohort_marks(round_: Round) -> list[Mark]:
+    if round_.judgement:
+        return [Mark[verdict.name] for verdict in round_.judgement.verdicts]
+    return [Mark.PENDING if round_.ending is None else Mark.SKIPPED] * len(round_.cohorts)
+
+
+def site_marks(round_: Round) -> dict[int, Mark]:
+    """For each site that the round started from."""
+    excluded = round_.trust_before.excluded
+    marks = {s: Mark.EXCLUDED if excluded >> s & 1 else Mark.RESTING for s in sites_of(round_.sites)}
+    for roster, mark in zip(round_.cohorts, cohort_marks(round_), strict=False):
+        marks.update(dict.fromkeys(sites_of(roster), mark))
+    marks.update(dict.fromkeys(sites_of(round_.missed), Mark.MISSED))
+    marks.update(dict.fromkeys(sites_of(round_.invalid), Mark.INVALID))
+    return marks
+
+
+def verdict_reasons(round_: Round) -> list[str]:
+    """One sentence for each cohort. The rules word their own."""
+    judged, whole = round_.judgement, round_.whole_cohorts()
+    explained = (
+        round_.rules.explain_verdicts(
+            standings_before(round_), round_.cohorts, judged.opened, agreed_reports(round_)
+        )
+        if judged
+        else []
+    )
+
+    def reason(cohort: int) -> str:
+        if judged and judged.verdicts[cohort] is not Verdict.SKIPPED:
+            return str(explained[cohort])
+        if cohort not in whole and round_.phase is not Phase.SUBMIT:
+            return "An update is missing, and a cohort opens whole or not at all."
+        if judged:
+            return "The scorers could not open its sum."
+        return "Not judged yet." if round_.ending is None else "The round ended before any verdict."
+
+    return [reason(cohort) for cohort in range(len(round_.cohorts))]
+
+
+def candidate_reasons(round_: Round) -> list[str]:
+    """One sentence for each candidate, if the contract went on to choose among them."""
+    ballots = agreed_ballots(round_)
+    if not ballots or round_.ending is None:
+        return []
+    return list(round_.rules.explain_choice(standings_before(round_), ballots))
+
+
+def loss_change(round_: Round) -> LossChange | None:
+    """What the counted ballots said of the committed model: their mean, weighted by trust."""
+    if not round_.step:
+        return None
+    silenced = silenced_ballots(round_)
+    scores: list[tuple[int, Score]] = [
+        (round_.trust_before.levels[ballot.site], round_.rules.decode_ballot(ballot.scores)[round_.step - 1])
+        for ballot in agreed_ballots(round_)
+        if ballot.site not in silenced
+    ]
+
+    def mean(levels: list[tuple[int, int | None]]) -> float | None:
+        given = [(trust, round_.rules.change_of(level)) for trust, level in levels if level is not None]
+        total = sum(trust for trust, _ in given)
+        return sum(trust * change for trust, change in given) / total if total else None
+
+    return LossChange(mean([(t, s.benign) for t, s in scores]), mean([(t, s.attack) for t, s in scores]))
+
+
+def weight_shares(round_: Round) -> list[float]:
+    """Each cohort's part of the mean update."""
+    weights = round_.judgement.weights if round_.judgement else [0] * len(round_.cohorts)
+    parts = [weight * roster.bit_count() for weight, roster in zip(weights, round_.cohorts, strict=True)]
+    total = sum(parts) or 1
+    return [part / total for part in parts]
+
+
+def accepted_sites(round_: Round) -> int:
+    weights = round_.judgement.weights if round_.judgement else ()
+    return sum(roster for roster, weight in zip(round_.cohorts, weights, strict=False) if weight)
+
+
+def holds(bitmap: int, place: int) -> bool:
+    return bool(bitmap >> place & 1)
