@@ -1,6 +1,8 @@
-"""Speed, latency and memory of `tocsin detect`, on synthetic Zeek logs.
+"""Speed, latency and memory of `tocsin detect`, with the starter model.
 
-    python benchmarks/detect.py [--flows 10000000] [--peer-flows 2000000]
+    python benchmarks/detect.py [--flows 10000000] [--peer-flows 2000000] [--networks INDEX]
+
+The Zeek logs are synthetic or, with --networks, real captures laid side by side and repeated day after day.
 
 Each figure is of a whole process, start-up included. The exit code is 1 if a limit is missed.
 """
@@ -15,6 +17,8 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+from tocsin_detector.starter import STARTER
 
 DETECT = [sys.executable, "-m", "tocsin_cli", "detect"]
 HERE = Path(__file__).parent
@@ -78,6 +82,7 @@ def main() -> None:
     parser.add_argument("--flows", type=int, default=10_000_000)
     parser.add_argument("--peer-flows", type=int, default=2_000_000, help="the peer holds them all in memory")
     parser.add_argument("--addresses", type=int, default=1_000_000)
+    parser.add_argument("--networks", type=Path, metavar="INDEX")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         work = Path(directory)
@@ -89,13 +94,14 @@ def main() -> None:
             options.flows,
             options.peer_flows,
             options.addresses,
+            *filter(None, [options.networks]),
         )
-        model = work / "model.safetensors"
+        model = STARTER
         ours, ratios = {}, {}
         for name, log, flows, with_peer in (
             ("long log", "long", options.flows, False),
             ("log", "short", options.peer_flows, True),
-            ("log, 27% attacks", "storm", options.peer_flows, True),
+            ("log with many attacks", "storm", options.peer_flows, True),
             ("scan from many addresses", "from-many", options.addresses, False),
             ("scan of many addresses", "to-many", options.addresses, False),
             ("scan of many from many", "many-many", options.addresses, False),

@@ -1,4 +1,4 @@
-"""Writes the model and the synthetic logs that benchmarks/detect.py runs on."""
+"""Writes the logs that benchmarks/detect.py runs on."""
 
 import sys
 from pathlib import Path
@@ -7,17 +7,23 @@ import numpy as np
 import polars as pl
 
 from tocsin_detector.data.synthetic import write_site_logs
-from tocsin_detector.flows import read_flows
-from tocsin_detector.model.file import save_model
-from tocsin_detector.model.torch_runner import initial_weights
-from tocsin_detector.spec import ModelSpec, TrainingSettings
-from tocsin_detector.training.local import train
-from tocsin_detector.training.samples import Samples, labelled_samples
+from tocsin_detector.evaluation.networks import read_index
+from tocsin_detector.features.home_network import AddressColumns
+from tocsin_detector.features.keying import Keyer
 
 # The columns that Zeek writes by default.
 FIELDS = """ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes
     conn_state local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes
     tunnel_parents""".split()  # noqa: SIM905
+STATES = {
+    "attempt": ("S0", "S"),
+    "rejected": ("REJ", "Sr"),
+    "established": ("S1", "ShADad"),
+    "closed": ("SF", "ShADadFf"),
+    "reset": ("RSTO", "ShADadR"),
+    "one_way": ("S0", "D"),
+    "two_way": ("SF", "Dd"),
+}
 
 
 def write(path: Path, parts) -> None:
@@ -29,8 +35,9 @@ def write(path: Path, parts) -> None:
 
 
 def repeated(base: pl.DataFrame, flows: int):
+    span = base["ts"].max() - base["ts"].min()
     for turn, start in enumerate(range(0, flows, len(base))):
-        yield base.head(flows - start).with_columns(pl.col("ts") + turn * 7 * 3600)
+        yield base.head(flows - start).with_columns(pl.col("ts") + turn * span)
 
 
 def scan(count: int, source: pl.Expr, target: pl.Expr) -> list[pl.DataFrame]:
@@ -54,25 +61,56 @@ def spread(first_octet: int) -> pl.Expr:
     return pl.format(f"{first_octet}.{{}}.{{}}.{{}}", n // 65536 % 256, n // 256 % 256, n % 256)
 
 
-def main(work: Path, flows: int, peer_flows: int, addresses: int) -> None:
-    paths = write_site_logs(work / "sites", 40, seed=0)
-    spec = ModelSpec()
-    samples = Samples.concatenate([labelled_samples(spec, read_flows(path)) for path in paths[:20]])
-    # Pooled training, without the settings that keep federated sites from undoing each other's work.
-    settings = TrainingSettings(
-        steps=1000, batch_size=256, balance=0, prior_adjustment=0, settled=1, anchor=0
-    )
-    weights = train(spec, initial_weights(spec, 0), samples, settings, 0)
-    save_model(work / "model.safetensors", spec, weights)
+def real(index: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The TCP and UDP flows of the captures' first days, side by side: those with no attack in them, and all."""
+    calm, rest = [], []
+    for number, capture in enumerate(read_index(index)):
+        table = capture.read().table.filter(
+            pl.col("transport").is_in(["tcp", "udp"]), pl.col("src_packets") > 0
+        )
+        table = table.with_columns(pl.col("time") - pl.col("time").min()).filter(pl.col("time") < 86_400)
+        home = Keyer()
+        home.keyed(table)
+        addresses = AddressColumns(table["src_addr"], table["dst_addr"])
+        own = addresses.among(home.home).sort()
+        moved = {address: f"10.{number}.{n // 250}.{n % 250 + 1}" for n, address in enumerate(own)}
+        state = pl.col("state").cast(pl.String)
+        (calm if (table["label"] == "benign").all() else rest).append(
+            table.select(
+                pl.col("src_addr").replace(moved).alias("id.orig_h"),
+                pl.col("dst_addr").replace(moved).alias("id.resp_h"),
+                pl.col("src_port").alias("id.orig_p"),
+                pl.col("dst_port").alias("id.resp_p"),
+                pl.col("duration").fill_null(0),
+                ts=pl.col("time") + 1.7e9,
+                uid=pl.format(f"C{number}x{{}}", pl.int_range(pl.len())),
+                proto=pl.col("transport").cast(pl.String),
+                conn_state=state.replace_strict(
+                    {ours: zeek[0] for ours, zeek in STATES.items()}, default="OTH"
+                ),
+                history=state.replace_strict({ours: zeek[1] for ours, zeek in STATES.items()}, default="D"),
+                orig_pkts="src_packets",
+                orig_ip_bytes="src_bytes",
+                resp_pkts="dst_packets",
+                resp_ip_bytes="dst_bytes",
+            )
+        )
+    return pl.concat(calm).sort("ts"), pl.concat(calm + rest).sort("ts")
 
+
+def main(work: Path, flows: int, peer_flows: int, addresses: int, index: Path | None) -> None:
+    paths = write_site_logs(work / "sites", 40, seed=0)
     names = next(line for line in paths[0].read_text().splitlines() if line.startswith("#fields")).split(
         "\t"
     )[1:]
     options = {"separator": "\t", "comment_prefix": "#", "has_header": False, "new_columns": names}
     logs = [pl.read_csv(path, **options) for path in paths]
-    write(work / "storm.log", repeated(pl.concat(logs).sort("ts"), peer_flows))
+    storm = pl.concat(logs).sort("ts")
     # The attacks of only two of the forty sites: 1.7% of the flows, where the storm has 27%.
     base = pl.concat([*logs[:2], *(log.filter(label="Benign") for log in logs[2:])]).sort("ts")
+    if index:
+        base, storm = real(index)
+    write(work / "storm.log", repeated(storm, peer_flows))
     write(work / "long.log", repeated(base, flows))
     write(work / "short.log", repeated(base, peer_flows))
     # 240/4 is reserved, so the scanners' addresses are nobody's.
@@ -83,4 +121,4 @@ def main(work: Path, flows: int, peer_flows: int, addresses: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:5]), Path(sys.argv[5]) if sys.argv[5:] else None)

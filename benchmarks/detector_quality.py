@@ -1,123 +1,132 @@
-"""The detector's accuracy on public captures, under plain federated averaging with no gate.
+"""The field test's harder cases: evasion, followed logs, calibration, and a member's later traffic.
 
-    python benchmarks/detector_quality.py DATA [--seed 0]
-
-DATA holds iot-23/ and zeek/ with the labelled captures, and pcap/test7-malicious.*.
+python benchmarks/detector_quality.py INDEX [--seed 0]
 """
 
 import argparse
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from tocsin_cli.bench.field import Field, Networks, read_networks
+from tocsin_cli.bench.runs import POOLED, TOCSIN
+from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_detector.alerts.calibration import Budget, Calibration
-from tocsin_detector.alerts.scoring import Scorer, Threshold
+from tocsin_detector.alerts.judge import Judge
+from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.detector import Detector
-from tocsin_detector.evaluation.samples import evaluate
-from tocsin_detector.features.windows import Windower
-from tocsin_detector.flows import read_flows
+from tocsin_detector.evaluation.field import field_report, try_capture
+from tocsin_detector.flows import Flows
+from tocsin_detector.flows.schema import BENIGN
 from tocsin_detector.model.file import Model
-from tocsin_detector.model.torch_runner import initial_weights
-from tocsin_detector.model.weights import on_grid
-from tocsin_detector.recipes import default_training
-from tocsin_detector.spec import ModelSpec
-from tocsin_detector.training.local import train
-from tocsin_detector.training.samples import Samples, labelled_samples
 
-SPEC = ModelSpec()
-ROUNDS = 25
-CLIP = 0.125
-FLOW_KEY = ["src_addr", "dst_addr", "src_port", "dst_port", "transport"]
+FOLDS, ALERTS_A_DAY = 7, 10
+HOSTILE = (pl.col("label") != BENIGN).fill_null(False)
 
 
-def federate(sites: list[Samples], seed: int) -> Model:
-    weights, seeds = initial_weights(SPEC, seed), np.random.default_rng(seed)
-    for _ in range(ROUNDS):
-        trained = [
-            train(SPEC, weights, site, default_training(SPEC), int(seeds.integers(2**32))) for site in sites
-        ]
-        weights = on_grid(weights + np.mean(np.clip(trained - weights, -CLIP, CLIP), axis=0))
-    return Model(SPEC, weights)
-
-
-def sensor_agreement(model: Model, data: Path) -> None:
-    def verdicts(suffix: str) -> pl.DataFrame:
-        flows = read_flows(data / "pcap" / f"test7-malicious.{suffix}")
-        judged = flows.table.hstack(Detector(model, Threshold()).score(flows))
-        return judged.sort("time").unique(FLOW_KEY, keep="first")
-
-    zeek = verdicts("conn.log.labeled")
-    for suffix in ("eve.json.gz", "nfdump.csv", "pcap.gz"):
-        both = zeek.join(verdicts(suffix), on=FLOW_KEY, nulls_equal=True)
-        print(
-            f"Zeek and {suffix}: {(both['flagged'] == both['flagged_right']).mean():.1%} of {len(both)} flows agree"
+def evasions(flows: Flows, random: np.random.Generator) -> dict[str, Flows]:
+    table = flows.table.sort("time", maintain_order=True)
+    time, stretch = pl.col("time"), pl.Series(random.uniform(0.5, 1.5, len(table)))
+    jittered = time.first() + (time.diff().fill_null(0) * pl.col("stretch")).cum_sum()
+    port = {"src_port": pl.lit(53, pl.Int32)}
+    padding = {
+        f"{side}bytes": pl.col(f"{side}bytes") + 100 * pl.col(f"{side}packets")
+        for side in ("", "src_", "dst_")
+    }
+    jitter = {"time": jittered.over("src_addr", "dst_addr", "label")}
+    changes = {
+        "Unchanged": {},
+        "Source port 53": port,
+        "100 bytes more in each packet": padding,
+        "50% jitter": jitter,
+        "All three": port | padding | jitter,
+    }
+    return {
+        name: replace(
+            flows,
+            table=table.with_columns(stretch=stretch)
+            .with_columns(pl.when(HOSTILE).then(new).otherwise(old).alias(old) for old, new in change.items())
+            .drop("stretch"),
         )
+        for name, change in changes.items()
+    }
 
 
-def in_log_order(model: Model, captures) -> None:
-    """A followed log comes a few lines at a time, in the order in which flows end."""
-    same = []
-    for flows in captures:
-        windower, scorer = Windower(SPEC), Scorer(model)
-        live = [scorer.windows(windower.feed(part))[0] > 0 for part in flows.table.iter_slices(20)]
-        same.append(np.concatenate(live) == Detector(model, Threshold()).score(flows)["flagged"].to_numpy())
-    print(
-        f"Read 20 lines at a time: {np.concatenate(same).mean():.2%} of verdicts are those of the whole file"
+def as_followed(model: Model, flows: Flows) -> np.ndarray:
+    """Whether each flow gets the whole file's verdict when the log comes a few lines at a time."""
+    judge = Judge(model.spec)
+    live = [judge.judge(model, Threshold(), part).scores > 0 for part in flows.table.iter_slices(50)]
+    return np.concatenate(live) == Detector(model, Threshold()).score(flows)["flagged"].to_numpy()
+
+
+def earlier(flows: Flows, share: float) -> Flows:
+    return replace(
+        flows, table=flows.table.sort("time", maintain_order=True).head(int(share * len(flows.table)))
     )
 
 
-def on_a_new_site(model: Model, flows) -> list[float]:
-    """Recall and false alarms after the first quarter: uncalibrated, by score alone, and by default."""
-    flows = replace(flows, table=flows.table.sort("time", maintain_order=True))
-    quarter = len(flows.table) // 4
-    labels = flows.table["label"][quarter:]
-    # Only the flows known to be benign are calibrated on.
-    first = flows.table.head(quarter).with_columns(pl.col("label").fill_null("unknown"))
-    thresholds = [Threshold()] + [
-        Calibration("flow", first, Budget(false_alarm_rate=0.01, unfamiliar=unfamiliar)).fit(model).threshold
-        for unfamiliar in (False, True)
-    ]
-    figures = []
-    for threshold in thresholds:
-        flagged = Detector(model, threshold).score(flows)["flagged"][quarter:]
-        figures += [flagged.filter(labels != "benign").mean(), flagged.filter(labels == "benign").mean()]
-    return [np.nan if figure is None else figure for figure in figures]
+def calibrated(model: Model, flows: Flows) -> tuple[int, float]:
+    """The alerts and days of a long capture's second half, when it is calibrated on the first. Attacks are left out."""
+    table = flows.table.filter(~HOSTILE)
+    start, end = table["time"].min(), table["time"].max()
+    if start is None or end - start < 12 * 3600:
+        return 0, 0
+    first, second = (
+        replace(flows, table=table.filter((pl.col("time") > (start + end) / 2) == late))
+        for late in (False, True)
+    )
+    threshold = Calibration.gather(model, [first], Budget(alerts_per_day=ALERTS_A_DAY)).fit(model).threshold
+    return len(Detector(model, threshold).alerts(second)), (end - start) / 2 / 86_400
+
+
+def left_out(networks: Networks, seed: int) -> None:
+    names, random = sorted(networks.samples), np.random.default_rng(seed)
+    results, same, budgets = defaultdict(list), [], []
+    for fold in range(FOLDS):
+        model = networks.train([name for name in names if name not in names[fold::FOLDS]])
+        for capture, flows in networks.flows.items():
+            if capture.network in names[fold::FOLDS]:
+                for name, changed in evasions(flows, random).items():
+                    results[name].append(try_capture(model, capture, changed))
+                same.append(as_followed(model, flows))
+                budgets.append(calibrated(model, flows))
+    for name, each in results.items():
+        report = field_report(each)
+        print(f"{name}: {report['found']} of {report['incidents']} incidents, and {report['found_at']}")
+    print(
+        f"Read 50 lines at a time: {np.concatenate(same).mean():.2%} of verdicts are those of the whole file"
+    )
+    rates = sorted(round(alerts / days, 1) for alerts, days in budgets if days)
+    print(f"Calibrated to {ALERTS_A_DAY} alerts a day, each long capture's second half raised {rates}")
+
+
+def members(field: Field, networks: Networks) -> None:
+    """Every network trains, through the gate, on the first three quarters of its captures."""
+    past = Networks(field, {capture: earlier(flows, 0.75) for capture, flows in networks.flows.items()})
+    model, results = past.train(sorted(past.samples)), []
+    for capture, flows in networks.flows.items():
+        is_later = pl.int_range(pl.len()) >= len(past.flows[capture].table)
+        table = earlier(flows, 1).table.with_columns(pl.when(is_later).then("label"))
+        results.append(try_capture(model, capture, replace(flows, table=table)))
+    report = field_report(results)
+    print(
+        f"Members' last quarters: {report['found']} of {report['incidents']} incidents, and "
+        f"{report['false_pairs']} of {report['benign_pairs']} benign pairs ({report['false_pair_rate']:.2%})"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("index", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    paths = sorted([*options.data.glob("iot-23/*"), *options.data.glob("zeek/*.labeled.gz")])
-    captures = [read_flows(path) for path in paths]
-    splits = [labelled_samples(SPEC, flows).split() for flows in captures]
-
-    model = federate([split.training for split in splits], options.seed)
-    result = evaluate(SPEC, model.weights, Samples.concatenate([split.test for split in splits]))
-    print(
-        f"All {len(paths)} sites, last quarters: recall {result.recall:.4f}, false alarms {result.false_alarm_rate:.2%}"
-    )
-    sensor_agreement(model, options.data)
-    in_log_order(model, captures)
-
-    def show(name: str, figures) -> None:
-        pairs = np.reshape(figures, (3, 2))
-        print(
-            f"{name[:34]:34}",
-            *(f"{recall:9.3f} {alarms:6.2%}".replace("nan", "  -") for recall, alarms in pairs),
-            flush=True,
-        )
-
-    print(f"{'Left out (recall, false alarms)':34} {'uncalibrated':>16} {'score alone':>16} {'default':>16}")
-    rows = []
-    for index, (path, flows) in enumerate(zip(paths, captures, strict=True)):
-        others = [split.training for other, split in enumerate(splits) if other != index]
-        rows.append(on_a_new_site(federate(others, options.seed), flows))
-        show(path.name.removeprefix("CTU-"), rows[-1])
-    show("Mean", np.nanmean(rows, axis=0))
+    field = Field(options.index, ScenarioOptions(seed=options.seed, attackers=0), POOLED, unlabelled=False)
+    networks = read_networks(field)
+    left_out(networks, options.seed)
+    members(replace(field, defence=TOCSIN), networks)
 
 
 if __name__ == "__main__":

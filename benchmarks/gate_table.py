@@ -36,6 +36,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--defence", nargs="+", default=["tocsin"])
     parser.add_argument("--attack", nargs="+", default=[NO_ATTACK, *ATTACKS])
+    parser.add_argument("--model", default="bilstm")
     parser.add_argument("--lie", action="store_true")
     parser.add_argument("--epsilon", type=float)
     parser.add_argument("--scheduler")
@@ -44,7 +45,7 @@ def main() -> None:
     seeds = range(FIRST_SEED, FIRST_SEED + given.seeds)
     for case in given.cases:
         base = replace(cases(given.data)[case], rounds=ROUNDS, epsilon=given.epsilon, lie=given.lie)
-        sweep = Sweep(setups(base, [base.model], given.attack), given.defence, seeds)
+        sweep = Sweep(setups(base, [given.model], given.attack), given.defence, seeds)
         for done in sweep.run(given.out / case, given.scheduler, given.jobs):
             print(f"{done.directory}: {done.run.recall:.4f} {done.run.false_alarm_rate:.4f}", flush=True)
 

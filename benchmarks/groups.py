@@ -52,7 +52,7 @@ def read_sites(data: Path, layout: Layout) -> tuple[ModelSpec, list[tuple[str, S
         for pattern, ways in sources:
             if not (files := [read_flows(path) for path in sorted(data.glob(pattern))]):
                 raise SystemExit(f"Nothing in {data} matches {pattern}.")
-            spec = spec or spec_for(files[0])
+            spec = spec or spec_for(files[0], "bilstm-host")
             splits = [labelled_samples(spec, flows).split() for flows in files]
             whole = [Samples.concatenate(parts) for parts in zip(*splits, strict=True)]
             for way in range(ways):

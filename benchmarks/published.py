@@ -45,7 +45,7 @@ Judge = Callable[[Floats], NDArray[np.floating]]
 
 
 def whole(flows: Flows) -> Samples:
-    return labelled_samples(spec_for(flows), flows)
+    return labelled_samples(spec_for(flows, "mlp"), flows)
 
 
 def nsl_kdd(data: Path) -> tuple[Flows, list[Split]]:

@@ -1,7 +1,7 @@
 """The Python API: load a model, then score a DataFrame or turn it into alerts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,18 +10,20 @@ import polars as pl
 
 from tocsin_detector.alerts.alert import Alert
 from tocsin_detector.alerts.calibration import Calibration, beside
+from tocsin_detector.alerts.judge import Judge, categories
 from tocsin_detector.alerts.scoring import Scorer, Threshold
-from tocsin_detector.alerts.stream import AlertStream, Policy, Watch, categories, judge
+from tocsin_detector.alerts.stream import AlertStream, Policy, Watch
 from tocsin_detector.alerts.suppression import Rule
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema, schema_of
 from tocsin_detector.features.home_network import HomeNetwork
-from tocsin_detector.features.windows import Windower, columns_read
+from tocsin_detector.features.windows import columns_read
 from tocsin_detector.flows import FlowParser, Flows
 from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_detector.flows.errors import UnknownFormatError
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.model.file import Model, load_model
+from tocsin_detector.starter import STARTER
 
 Frame = Any
 """`Flows`, or a polars or pandas DataFrame with the columns of the model's schema or of a known log."""
@@ -39,7 +41,7 @@ class Detector:
     @classmethod
     def load(
         cls,
-        path: Path | str,
+        path: Path | str = STARTER,
         *,
         calibration: Path | str | None = None,
         threshold: float | None = None,
@@ -55,17 +57,16 @@ class Detector:
         place = beside(Path(path)) if calibration is None else Path(calibration)
         if calibration is None and not place.exists():
             return cls(model, Threshold(), home)
-        stored = Calibration.load(place)
-        if home is not None:
-            stored = replace(stored, home=home)
+        stored = Calibration.load(place, model, home)
         return cls(model, stored.fit(model).threshold, stored.home, place)
 
     def score(self, frame: Frame) -> pl.DataFrame:
-        """A row for each row given: `score` (log-odds of an attack), `flagged`, and `category` if flagged."""
-        windows = Windower(self.model.spec, self.home).feed(self._flows(frame).table)
-        scores, places = judge(self.model, self.threshold, windows)
-        names = pl.Series([None, *categories(self.model)[1:]], dtype=pl.String)
-        return pl.DataFrame({"score": scores, "flagged": places != 0, "category": names.gather(places)})
+        """A row for each row given: `score` (its pair's evidence so far), `flagged`, and `category` if flagged."""
+        judged = Judge(self.model.spec, self.home).judge(self.model, self.threshold, self._flows(frame).table)
+        names = pl.Series([None, *categories(self.model.spec)[1:]], dtype=pl.String)
+        return pl.DataFrame(
+            {"score": judged.scores, "flagged": judged.places != 0, "category": names.gather(judged.places)}
+        )
 
     def alerts(self, frame: Frame, rules: Sequence[Rule] = (), watch: Watch | None = None) -> list[Alert]:
         stream = self.stream(rules, watch)

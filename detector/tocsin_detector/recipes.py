@@ -7,6 +7,12 @@ _FINER = TrainingSettings(learning_rate=0.007, epsilon=0.001, batch_size=128)
 _MANY_ATTACKS = _FINE.model_copy(update={"balance": 0.75, "anchor": 0.0})
 _DENSE = TrainingSettings(learning_rate=0.01, epsilon=0.001, batch_size=128, prior_adjustment=1)
 
+_WITH_MEMORY = TrainingSettings(
+    steps=10, learning_rate=0.008, epsilon=0.001, batch_size=256, settled=1, anchor=0, blur=0.1
+)
+POOLED = _WITH_MEMORY.model_copy(update={"steps": 1500, "learning_rate": 0.01, "epsilon": 1e-8, "decay": 0.1})
+"""A model with memory, trained to the end in one place."""
+
 _TRAINING = {
     "mlp": _DENSE,
     "shallow": _DENSE,
@@ -46,5 +52,7 @@ def with_default_sizes(spec: ModelSpec) -> ModelSpec:
 
 
 def default_training(spec: ModelSpec) -> TrainingSettings:
+    if spec.memory:
+        return _WITH_MEMORY
     general = _TRAINING.get(spec.architecture, TrainingSettings())
     return _TRAINING_FOR_SCHEMA.get((spec.architecture, spec.flow_schema), general)

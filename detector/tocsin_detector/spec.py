@@ -27,6 +27,9 @@ class ModelSpec(BaseModel):
     """How many of a host's flows the network reads, the judged one included. Tables have 1."""
     embedding: int = Field(default=24, ge=1, le=512)
     hidden: int = Field(default=12, ge=1, le=512)
+    memory: bool = Field(default=False, exclude_if=lambda memory: not memory)
+    """Whether the network reads a flow with what is remembered of its pair and hosts, and evidence is summed.
+    Such a model also names the kind of each attack. Its window is 1."""
     own_schema: Schema | None = None
     """The definition of `flow_schema`, where that is a user's mapping and not built in."""
 
@@ -43,6 +46,9 @@ class ModelSpec(BaseModel):
             raise ValueError(f"classes must be distinct and start with {BENIGN!r}")
         if self.flow_schema != FLOW.name and self.window != 1:
             raise ValueError("a table's rows are judged alone, so its window must be 1")
+        shape = (self.architecture, self.flow_schema, self.window, len(self.classes))
+        if self.memory and shape != ("bilstm", FLOW.name, 1, 2):
+            raise ValueError("a model with memory is a bilstm over flows, with a window of 1 and two classes")
         if (own := self.own_schema) and (
             own.name != self.flow_schema
             or len(own.numeric) + sum(len(words) + 1 for words in own.categorical.values()) > 4096
@@ -73,3 +79,7 @@ class TrainingSettings(BaseModel):
     """A flow whose class already has this probability teaches nothing, so a content site stays quiet."""
     anchor: float = Field(default=0.3, ge=0, le=100)
     """How firmly training keeps the model's answers on random inputs, and so on other sites' traffic."""
+    blur: float = Field(default=0, ge=0, le=1, exclude_if=lambda blur: not blur)
+    """The noise added to each feature. Other networks differ a little in everything, so none may decide alone."""
+    decay: float = Field(default=0, ge=0, le=1, exclude_if=lambda decay: not decay)
+    """For long training in one place: weights shrink by this share of the learning rate, which falls to 0."""

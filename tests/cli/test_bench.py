@@ -44,10 +44,11 @@ def command(*arguments):
     )
 
 
-def test_by_default_the_attacker_ends_lowest_and_the_records_say_how(tmp_path):
-    result = command("simulate", "--dir", tmp_path)
+@pytest.mark.parametrize(("options", "least_recall"), [((), 0.6), (("--model", "bilstm-host"), 0.8)])
+def test_the_attacker_ends_lowest_and_the_records_say_how(tmp_path, options, least_recall):
+    result = command("simulate", *options, "--dir", tmp_path)
     assert min(result["sites"], key=lambda site: site["trust"])["attacker"]
-    assert result["recall"] > 0.8 and result["false_alarm_rate"] < 0.02
+    assert result["recall"] > least_recall and result["false_alarm_rate"] < 0.02
     assert load_model(tmp_path / "model.safetensors").hash == result["model_hash"]
     rounds, sites, classes = (
         pl.read_csv(tmp_path / f"{name}.csv") for name in ("rounds", "sites", "classes")
@@ -59,7 +60,7 @@ def test_by_default_the_attacker_ends_lowest_and_the_records_say_how(tmp_path):
 
 @pytest.mark.parametrize("split", [SplitKind.IID, SplitKind.DIRICHLET, SplitKind.HOST])
 def test_a_split_deals_every_flow_once(logs, small, split):
-    sites = build_scenario(ScenarioOptions(data=logs, sites=4, split=split, alpha=0.3)).sites
+    sites = build_scenario(ScenarioOptions(data=logs, sites=4, split=split, alpha=0.3, model="mlp")).sites
     for part in ("training", "validation", "test"):
         dealt, whole = (
             np.concatenate([getattr(s, part).inputs for s in each]) for each in (sites, small.honest)

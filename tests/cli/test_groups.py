@@ -106,7 +106,21 @@ def test_a_group_follows_its_admins_settings_but_not_its_contract(ask, devnet):
 def test_simulated_groups_learn_apart_and_are_compared(ask):
     pytest.importorskip("sklearn")
     methods = [word for method in ("group", "local", "ensemble") for word in ("--method", method)]
-    found = ask("simulate", "--sites", 6, "--attackers", 0, "--rounds", 2, *RULES, *methods, "--dir", "out")
+    found = ask(
+        "simulate",
+        "--sites",
+        6,
+        "--attackers",
+        0,
+        "--rounds",
+        2,
+        "--model",
+        "bilstm-host",
+        *RULES,
+        *methods,
+        "--dir",
+        "out",
+    )
     hashes = [found["groups"][group]["model_hash"] for group in GROUPS]
     assert hashes == [load_model(Path(f"out/{group}.safetensors")).hash for group in GROUPS]
     assert hashes[0] != hashes[1]

@@ -154,7 +154,9 @@ def test_evaluate_on_dask_equals_a_serial_run_and_the_bench(run, cluster, model,
     assert run(*command, "--scheduler", cluster.address) == serial
     loaded = load_model(model)
     parts = [labelled_samples(loaded.spec, read_flows(path)) for path in tmp_path.glob("hours/*.log")]
-    samples = Samples.concatenate([part.split().test if options else part for part in parts])
+    samples = Samples.concatenate(
+        [(part.split().test if options else part).apart(n) for n, part in enumerate(parts)]
+    )
     expected = evaluate(loaded.spec, loaded.weights, samples).to_json()
     assert json.loads(serial.out) == expected | {"unlabelled": 0, "skipped": 6, "model_hash": loaded.hash}
 

@@ -15,7 +15,7 @@ import pycef
 import pytest
 from syslog_rfc5424_parser import SyslogMessage
 
-from tests.detector.traffic import PROVENANCE, SPEC, flag_all, flows_of, model, probe, probes, sites
+from tests.detector.traffic import PROVENANCE, flag_all, flows_of, model, probe, probes, sites
 from tocsin_detector.alerts import formats, grouping
 from tocsin_detector.alerts import open_alerts as groups
 from tocsin_detector.alerts.community import community_id
@@ -51,9 +51,9 @@ def test_many_sources_against_one_host_collapse_but_inside_hosts_never_do():
     assert len(alerts_of(*(probe(n, f"10.0.0.{n}", "198.18.0.1") for n in range(20)))) == 20
 
 
-def test_a_pause_or_a_long_run_starts_a_new_alert():
+def test_a_pause_starts_a_new_alert_and_a_long_run_does_not():
     assert [alert.count for alert in alerts_of(probe(0), probe(800), probe(2000))] == [2, 1]
-    assert len(alerts_of(*(probe(600 * n) for n in range(50)))) == 2
+    assert len(alerts_of(*(probe(600 * n) for n in range(500)))) == 1
 
 
 def test_past_the_limit_of_open_groups_flows_are_still_counted(monkeypatch):
@@ -96,12 +96,17 @@ def test_a_live_group_is_announced_once_and_summed_up_under_the_same_id():
     assert json.loads(formats.eve(last))["event_type"] == "alert_summary"
 
 
-def test_the_reason_given_is_the_feature_that_the_model_uses():
-    weights = np.zeros(weight_count(SPEC), np.float32)
-    weights[feature_names(SPEC).index("dst_port=telnet")] = 1
-    weights[-2 - SPEC.embedding] = 5
-    (alert,) = Detector(Model(SPEC, weights), Threshold()).alerts(flows_of(probe(port=23), probe(1, port=80)))
-    assert (alert.count, list(map(str, alert.reasons))) == (1, ["dst_port 23 (+5.0)"])
+def test_the_reason_for_a_tables_row_is_the_feature_that_the_model_uses():
+    spec = default_spec("nsl-kdd", "shallow")
+    weights = np.zeros(weight_count(spec), np.float32)
+    weights[feature_names(spec).index("service=telnet")] = 1
+    weights[-len(spec.classes) - spec.embedding] = 5
+    weights[-len(spec.classes)] = 2
+    row = dict.fromkeys(schema_of(spec).numeric, 1.0) | dict.fromkeys(schema_of(spec).categorical, "telnet")
+    (alert,) = Detector(Model(spec, weights), Threshold()).alerts(
+        pl.DataFrame([row, row | {"service": "http"}])
+    )
+    assert [reason.feature for reason in alert.reasons] == ["service"]
 
 
 def test_community_ids_match_the_reference_package():
@@ -203,7 +208,7 @@ def test_every_format_is_one_printable_line_with_the_alerts_provenance(varied, n
     assert all(line.isprintable() for line in lines)
     first = varied[0]
     facts = (first.id, first.lead.community_id[:-1], first.model_hash, PROVENANCE.contract, "31337", "-1000")
-    assert all(fact in lines[0] for fact in (*facts, first.reasons[0].feature))
+    assert all(fact in lines[0] for fact in (*facts, first.reasons[0].value))
 
 
 def test_eve_keeps_to_suricatas_schema(varied):

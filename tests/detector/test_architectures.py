@@ -8,9 +8,10 @@ import pytest
 import torch
 from torch import nn
 
-from tests.detector.traffic import PROVENANCE, model, sites, splits
+from tests.detector.traffic import PROVENANCE, SPEC, model, sites, splits
 from tocsin_detector import architectures
 from tocsin_detector.alerts.calibration import Budget, Calibration
+from tocsin_detector.alerts.evidence import summed
 from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.architectures import BUILT_IN, LABEL_FREE
 from tocsin_detector.detector import Detector
@@ -32,26 +33,26 @@ from tocsin_detector.training.samples import Samples
 
 
 @cache
-def pooled(part):
-    return Samples.concatenate([getattr(split, part) for split in splits()])
+def pooled(part, spec=SPEC):
+    return Samples.concatenate([getattr(split, part) for split in splits(spec)])
 
 
 @cache
 def trained(architecture):
     spec = default_spec(architecture=architecture)
-    settings = default_training(spec).model_copy(update={"steps": 60})
-    return Model(spec, train(spec, initial_weights(spec, 0), pooled("training"), settings, 0), PROVENANCE)
+    settings = default_training(spec).model_copy(update={"steps": 300 if spec.memory else 60})
+    return Model(
+        spec, train(spec, initial_weights(spec, 0), pooled("training", spec), settings, 0), PROVENANCE
+    )
 
 
 @pytest.mark.parametrize("architecture", BUILT_IN)
 def test_each_architecture_learns_calibrates_and_raises_alerts(architecture):
     learnt = trained(architecture)
-    result = evaluate(learnt.spec, learnt.weights, pooled("validation"))
+    result = evaluate(learnt.spec, learnt.weights, pooled("validation", learnt.spec))
     assert result.recall - result.false_alarm_rate > (0.25 if architecture in LABEL_FREE else 0.7)
     flows = max(sites(), key=lambda flows: flows.attack)
-    fit = Calibration.gather(learnt.spec, [flows], Budget(false_alarm_rate=0.02, unfamiliar=False)).fit(
-        learnt
-    )
+    fit = Calibration.gather(learnt, [flows], Budget(false_alarm_rate=0.02, unfamiliar=False)).fit(learnt)
     assert fit.enough and fit.false_alarm_rate <= 0.02
     assert Detector(learnt, fit.threshold).alerts(flows)
 
@@ -128,7 +129,9 @@ def test_onnxruntime_gives_the_detectors_scores(architecture):
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content)
-    (scores,) = session.run(["score"], {"windows": Windower(learnt.spec).feed(flows.table).inputs()})
+    windows = Windower(learnt.spec).feed(flows.table)
+    (scores,) = session.run(["score"], {"windows": windows.inputs()})
+    scores = summed(windows, scores)
     assert np.allclose(scores, Detector(learnt, Threshold()).score(flows)["score"], atol=1e-3)
     facts = session.get_modelmeta().custom_metadata_map
     assert facts["tocsin.model_hash"] == learnt.hash

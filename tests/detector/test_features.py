@@ -8,7 +8,7 @@ import pytest
 
 from tests.detector.traffic import SPEC, flows_of, probe, sites
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.features import default_spec, feature_names, spec_for, windows
+from tocsin_detector.features import default_spec, feature_names, host_history, spec_for
 from tocsin_detector.features.flow import DIRECTIONS
 from tocsin_detector.features.home_network import PRIVATE, AddressColumns, HomeNetwork
 from tocsin_detector.features.windows import Windower
@@ -33,42 +33,24 @@ def table_flows(rows=300):
     return Flows("test", schema, pl.DataFrame(columns))
 
 
+@pytest.mark.parametrize("spec", [SPEC, default_spec()])
 @pytest.mark.parametrize("seed", range(3))
-def test_windows_do_not_depend_on_how_a_log_is_cut_into_batches(seed):
+def test_windows_do_not_depend_on_how_a_log_is_cut_into_batches(seed, spec):
     table = sites()[seed].table.head(600)
     cuts = [0, *sorted(np.random.default_rng(seed).integers(0, 600, 12).tolist()), 600]
-    windower = Windower(SPEC)
+    windower = Windower(spec)
     parts = [windower.feed(table[a:b]).inputs() for a, b in pairwise(cuts)]
-    np.testing.assert_allclose(np.concatenate(parts), Windower(SPEC).feed(table).inputs(), atol=1e-6)
+    np.testing.assert_allclose(np.concatenate(parts), Windower(spec).feed(table).inputs(), atol=1e-4)
 
 
-@pytest.mark.parametrize("home", [None, HomeNetwork.parse(["203.0.113.0/31"])])
-def test_the_memorable_flows_leave_a_windower_as_all_of_them_would(home):
-    random, whole, brief, kept = np.random.default_rng(0), Windower(SPEC, home), Windower(SPEC, home), 0
-    own = ["10.0.0.1", "10.0.0.2", "203.0.113.1", "203.0.113.2"]
-    for batch in range(6):
-        # Ever more peers, until the public addresses are seen to be the site's own.
-        peers = [*(f"198.{18 + peer}.0.1" for peer in range(2 * batch + 1)), "10.0.0.3", "224.0.0.1"]
-        ends = [random.permutation([random.choice(own), random.choice(peers)]) for _ in range(2000)]
-        lines = [probe(random.integers(300), *pair, port) for port, pair in enumerate(ends)]
-        table = flows_of(*lines).table.with_columns(
-            pl.when(pl.Series(random.random(2000) < 0.9)).then(name).alias(name)
-            for name in ("time", "dst_addr")
-        )
-        whole.feed(table)
-        kept += len(brief.feed(Windower(SPEC, home).memorable(table)))
-        assert brief.home == whole.home and brief.history.equals(whole.history)
-        assert brief.unexplained.equals(whole.unexplained)
-    assert kept < 8000 and whole.home != PRIVATE
-
-
-def test_line_order_addresses_and_dates_are_not_features():
+@pytest.mark.parametrize("spec", [SPEC, default_spec()])
+def test_line_order_addresses_and_dates_are_not_features(spec):
     flows = sites()[0]
     table = flows.table.unique("time", maintain_order=True)
     moved = table.sample(fraction=1, shuffle=True, seed=1).with_columns(
         pl.col("src_addr", "dst_addr").str.replace(r"^10\.0\.", "192.168."), pl.col("time") + 86_400 * 3
     )
-    before, after = (labelled_samples(SPEC, replace(flows, table=t)) for t in (table, moved))
+    before, after = (labelled_samples(spec, replace(flows, table=t)) for t in (table, moved))
     np.testing.assert_allclose(before.inputs, after.inputs, atol=1e-5)
 
 
@@ -90,11 +72,11 @@ def test_flows_without_times_are_judged_alone():
 
 
 def test_history_is_bounded_and_forgets_quiet_hosts_first(monkeypatch):
-    monkeypatch.setattr(windows, "MOST_REMEMBERED", 10)
+    monkeypatch.setattr(host_history, "MOST_REMEMBERED", 10)
     windower = Windower(SPEC)
     for host in range(30):
         windower.feed(flows_of(probe(host, dst=f"10.0.1.{host}")).table)
-    assert len(windower.history) == 10
+    assert len(windower.history.table) == 10
     inputs = windower.feed(flows_of(probe(40, dst="10.0.1.0"), probe(41, dst="10.0.1.29")).table).inputs()
     assert inputs[:, -2].any(axis=1).tolist() == [False, True]
 

@@ -9,9 +9,10 @@ from functools import partial
 
 import pytest
 
-from tests.detector.traffic import HEADER, SPEC, model, probe, probes
+from tests.detector.traffic import HEADER, beacon, flows_of, model, probe, probes
 from tocsin_detector.alerts.formats import FORMATS
 from tocsin_detector.alerts.sinks import AlertFile, Syslog
+from tocsin_detector.detector import Detector
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.flows import InputSettings
 from tocsin_detector.live import follower as follower_module
@@ -20,7 +21,8 @@ from tocsin_detector.live.follower import LogFollower, Position
 from tocsin_detector.live.reloader import PolicyFiles, Reloader
 from tocsin_detector.live.runner import Runner
 from tocsin_detector.live.state import StateFile
-from tocsin_detector.model.file import save_model
+from tocsin_detector.model.file import load_model, save_model
+from tocsin_detector.starter import STARTER
 
 ROTATIONS = ("rename", "copytruncate", "gzip", "archive")
 
@@ -170,9 +172,10 @@ class CrashingFile(AlertFile):
         super().write(lines)
 
 
-def follow_once(directory, crash_after=None, syslog=None):
-    save_model(directory / "model", SPEC, model().weights)
-    reloader = Reloader(PolicyFiles(directory / "model"), -1000, None, print)
+def follow_once(directory, crash_after=None, syslog=None, judge=None, threshold=-1000):
+    judge = judge or model()
+    save_model(directory / "model", judge.spec, judge.weights)
+    reloader = Reloader(PolicyFiles(directory / "model"), threshold, None, print)
     sink = CrashingFile(directory / "alerts", None)
     sink.share = crash_after
     sink = Syslog(syslog) if syslog else sink
@@ -212,10 +215,22 @@ def test_a_crash_while_writing_alerts_loses_and_repeats_none(tmp_path, share):
     # The first host's group is still open after the restart, so its second flow raises nothing.
     (tmp_path / "conn.log").write_text(HEADER + "".join(lines) + probe(9, "10.0.0.0", "198.18.0.1"))
     runner = follow_once(tmp_path)
-    assert (runner.stream.counts.flows, len(runner.stream.windower.history)) == (2, 5)
+    assert (runner.stream.counts.flows, len(runner.stream.judge.windower.history.table)) == (2, 5)
     follow_once(tmp_path)
     sources = [json.loads(line)["src_ip"] for line in (tmp_path / "alerts").read_text().splitlines()]
     assert sources == [f"10.0.0.{n}" for n in range(4)]
+
+
+def test_evidence_adds_up_over_restarts_and_a_channel_stays_one_alert(tmp_path):
+    starter, log = load_model(STARTER), tmp_path / "conn.log"
+    for count in range(1, 30):
+        log.write_text(HEADER + beacon(count))
+        follow_once(tmp_path, judge=starter, threshold=0)
+    events = [json.loads(line)["tocsin"] for line in (tmp_path / "alerts").read_text().splitlines()]
+    (whole,) = Detector.load().alerts(flows_of(beacon(29)))
+    assert whole.count < 29, "the first flow alone must not be enough"
+    assert len({event["alert_id"] for event in events}) == 1
+    assert events[0]["flows"][0]["time"] == whole.start
 
 
 def test_alerts_wait_over_restarts_for_a_syslog_server_that_is_down(tmp_path):

@@ -12,6 +12,7 @@ from tocsin_detector.alerts.scoring import Scorer
 from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.evaluation.samples import evaluate
+from tocsin_detector.features import default_spec
 from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import Schema
 from tocsin_detector.model import file as model_file
@@ -64,7 +65,12 @@ def test_an_architecture_with_state_outside_its_weights_is_refused(monkeypatch):
 
 @pytest.mark.parametrize(
     "spec",
-    [SPEC, ModelSpec(window=7, hidden=5, embedding=9, classes=("benign", "a", "b")), ModelSpec(window=1)],
+    [
+        SPEC,
+        default_spec(),
+        ModelSpec(window=7, hidden=5, embedding=9, classes=("benign", "a", "b")),
+        ModelSpec(window=1),
+    ],
 )
 def test_detection_gives_the_scores_of_the_network_that_was_trained(spec):
     weights = initial_weights(spec, 0) * 3
@@ -72,7 +78,7 @@ def test_detection_gives_the_scores_of_the_network_that_was_trained(spec):
     logs = log_probabilities(spec, weights, windows.inputs())
     expected = np.logaddexp.reduce(logs[:, 1:], axis=1) - logs[:, 0]
     scorer = Scorer(Model(spec, weights))
-    np.testing.assert_allclose(scorer.windows(windows)[0], expected, atol=1e-4)
+    np.testing.assert_allclose(scorer.rows(windows)[0][windows.judged], expected, atol=1e-4)
     np.testing.assert_allclose(scorer.inputs(windows.inputs())[0], expected, atol=1e-4)
 
 

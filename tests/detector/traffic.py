@@ -27,6 +27,20 @@ def probe(at=0.0, src="198.18.0.1", dst="10.0.0.5", port=2000, proto="tcp", serv
     return f"{START + at:.6f}\tC{at}x{port}\t{src}\t40000\t{dst}\t{port}\t{proto}\t{service}\t0\tS0\tS\t1\t52\t0\t0\n"
 
 
+def talk(at, src="10.0.0.5", dst="198.18.0.1", port=443, sent=600, received=900, seconds=0.4, proto="tcp"):
+    """A line for a whole conversation."""
+    out, back = (size // 1400 + (5 if proto == "tcp" else 1) for size in (sent, received))
+    history = "ShADadFf" if proto == "tcp" else "Dd"
+    return (
+        f"{START + at:.6f}\tC{at}y{port}\t{src}\t50000\t{dst}\t{port}\t{proto}\t-\t{seconds}\tSF\t{history}"
+        f"\t{out}\t{sent}\t{back}\t{received}\n"
+    )
+
+
+def beacon(count, gap=62, start=0, **how):
+    return "".join(talk(start + gap * number, **({"port": 4443} | how)) for number in range(count))
+
+
 def probes(numbers):
     return "".join(probe(number, port=1024 + number) for number in numbers)
 
@@ -42,8 +56,8 @@ def sites():
 
 
 @cache
-def splits():
-    return [labelled_samples(SPEC, flows).split() for flows in sites()]
+def splits(spec=SPEC):
+    return [labelled_samples(spec, flows).split() for flows in sites()]
 
 
 @cache

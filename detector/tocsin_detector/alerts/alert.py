@@ -4,10 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from tocsin_detector.kinds import KINDS, SUSPICIOUS
 from tocsin_detector.model.file import Provenance
 
 UNFAMILIAR = "unfamiliar"
-"""The category of flows that the model passes, but whose kind the site's calibration never saw."""
+"""The category of flows that the model passes, but whose shape the site's calibration never saw."""
 WATCHED = "watched"
 """The category of flows that only a watch list raised."""
 
@@ -39,10 +40,10 @@ class Reason(BaseModel):
     feature: str
     value: str
     weight: float | None
-    """How far the score falls when the feature is blanked in the whole window. None if not the model's."""
+    """For a table's row: how far the score falls when the feature is blanked. None where `value` is a phrase."""
 
     def __str__(self) -> str:
-        return f"{self.feature} {self.value}" + ("" if self.weight is None else f" ({self.weight:+.1f})")
+        return self.value if self.weight is None else f"{self.feature} {self.value} ({self.weight:+.1f})"
 
 
 class Alert(BaseModel):
@@ -51,12 +52,12 @@ class Alert(BaseModel):
     id: str
     """A UUID. The same flows and model give the same one."""
     category: str
-    """One of the model's attack classes, UNFAMILIAR or WATCHED."""
+    """A kind of attack or "suspicious"; a class of a model that names no kinds; UNFAMILIAR or WATCHED."""
     grouped_by: str
-    """One of "source", "target" (of many sources), "overflow" (too many groups were open) or "flow"."""
+    """One of "pair", "source", "target" (of many sources), "overflow" (too many groups were open) or "flow"."""
     direction: str | None
     lead: AlertFlow
-    """The flow that the reasons explain: the highest-scoring one when the group was opened."""
+    """The highest-scoring flow when the group was opened."""
     reasons: list[Reason]
     threshold: float
     model_hash: str
@@ -74,6 +75,10 @@ class Alert(BaseModel):
     bytes: int = 0
     handshakes: int = 0
     """Flows that completed a TCP handshake, whose source therefore cannot be forged."""
+    peak: float | None = None
+    """The highest score so far."""
+    peer_name: str | None = None
+    """What a DNS or TLS log calls the lead's far end: untrusted text."""
     evidence: list[str] = Field(default_factory=list)
     """What a watch list said of these flows."""
     is_summary: bool = False
@@ -91,13 +96,23 @@ class Alert(BaseModel):
         if self.category == UNFAMILIAR:
             return 3
         # Odds of 20 to 1, and as far clear of the site's own threshold.
-        return 1 if self.lead.score > max(self.threshold, 0) + 3 else 2
+        return 1 if (self.lead.score if self.peak is None else self.peak) > max(self.threshold, 0) + 3 else 2
 
     @property
     def title(self) -> str:
         what = {UNFAMILIAR: "Unfamiliar traffic", WATCHED: "Watched address", "attack": "Likely attack"}
+        what |= {kind: f"Likely {kind}" for kind in KINDS} | {SUSPICIOUS: "Suspicious traffic"}
         title = what.get(self.category, f"Likely {self.category} attack")
         return f"{title}, {self.direction}" if self.direction else title
+
+    @property
+    def peer(self) -> str | None:
+        """The lead's far end."""
+        return self.lead.src_addr if self.direction == "inbound" else self.lead.dst_addr
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(map(str, self.reasons))
 
     @property
     def description(self) -> str:
@@ -105,7 +120,9 @@ class Alert(BaseModel):
             return f"{self.title}: row {self.lead.row} of {self.lead.file or 'the input'}"
 
         def addresses(count: int, one: str | None) -> str:
-            return str(one) if count <= 1 else f"{count}{'+' if count >= COUNTED_ADDRESSES else ''} addresses"
+            if count > 1:
+                return f"{count}{'+' if count >= COUNTED_ADDRESSES else ''} addresses"
+            return f"{one} ({self.peer_name})" if self.peer_name and one == self.peer else str(one)
 
         ports = {0: "", 1: "" if self.lead.dst_port is None else f" on port {self.lead.dst_port}"}
         return (

@@ -1,6 +1,5 @@
-"""Which features drove a score: blank each in turn, and see how far the score falls."""
+"""Which features drove the score of a table's row: blank each in turn, and see how far the score falls."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,8 +8,7 @@ import numpy as np
 
 from tocsin_detector.alerts.alert import Reason
 from tocsin_detector.alerts.scoring import Scorer
-from tocsin_detector.features import flow, schema_of, table
-from tocsin_detector.flows.schema import FLOW
+from tocsin_detector.features import schema_of, table
 from tocsin_detector.model.file import Model
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
@@ -36,40 +34,21 @@ def explain(model: Model, inputs: Floats, rows: Sequence[Mapping[str, Any]]) -> 
         falls = (scores[0] - scores[1:]).T.astype(np.float64)
         tops = np.argsort(-falls, axis=1, kind="stable")[:, :REASONS]
         weights = np.take_along_axis(falls, tops, axis=1).round(2).tolist()
-        for row, own, top, fall in zip(
-            rows[start:], windows[:, -1].tolist(), tops.tolist(), weights, strict=False
-        ):
+        for row, top, fall in zip(rows[start:], tops.tolist(), weights, strict=False):
             yield [
-                Reason(
-                    feature=titles[place], value=_value(model.spec, titles[place], row, own), weight=weight
-                )
+                Reason(feature=titles[place], value=_value(row[titles[place]]), weight=weight)
                 for place, weight in zip(top, fall, strict=True)
                 if place == top[0] or weight > 0
             ]
 
 
-def explain_unfamiliar(row: Mapping[str, Any]) -> list[Reason]:
-    port = "" if row["dst_port"] is None else f" to port {row['dst_port']}"
-    kind = (
-        f"{flow.DIRECTIONS[row['direction']]} {row['transport']}{port} in state {row['state'] or 'unknown'}"
-    )
-    return [Reason(feature="kind", value=f"{kind}, not seen in calibration", weight=None)]
-
-
 def _aspects(spec: ModelSpec) -> dict[str, list[int]]:
     """The features that stand for one thing, such as the flags of all the states."""
-    if spec.flow_schema == FLOW.name:
-        owners = [re.split("[=.]", name)[0] for name in flow.LAYOUT.names]
-    else:
-        owners = table.columns_of_features(schema_of(spec))
     aspects = defaultdict(list)
-    for place, owner in enumerate(owners):
+    for place, owner in enumerate(table.columns_of_features(schema_of(spec))):
         aspects[owner].append(place)
     return aspects
 
 
-def _value(spec: ModelSpec, aspect: str, row: Mapping[str, Any], own: Sequence[float]) -> str:
-    if spec.flow_schema == FLOW.name and (text := flow.describe(aspect, own)):
-        return text
-    value = row[aspect]
+def _value(value: object) -> str:
     return "absent" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -17,6 +17,7 @@ import pydantic_core
 
 from tocsin_detector.alerts.alert import Alert
 from tocsin_detector.features.home_network import parse_address
+from tocsin_detector.kinds import FLOOD, SCAN
 
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP"}
 _LAST_SECOND = 253_402_300_799
@@ -67,6 +68,7 @@ def idmef(alert: Alert) -> str:
 
     protocol = _protocol(alert)
     category = {"dos": "Availability.DoS", "probe": "Recon.Network", "u2r": "Access.Escalation"}
+    category |= {FLOOD: category["dos"], SCAN: category["probe"]}
     message = {
         "Version": "2.D.V08",
         "ID": str(uuid.uuid5(identity, str(alert.count))) if alert.is_summary else alert.id,
@@ -79,7 +81,7 @@ def idmef(alert: Alert) -> str:
         "Status": ["Event"],
         "Priority": ("High", "Medium", "Low")[alert.severity - 1],
         "Description": alert.description,
-        "Note": _reasons(alert),
+        "Note": alert.reason,
         "Analyzer": {
             "Name": "Tocsin",
             "Model": f"Tocsin {_version()}",
@@ -114,9 +116,10 @@ def cef(alert: Alert) -> str:
         "cn1": ("round", origin and origin.round),
         "cn2": ("chainId", origin and origin.chain_id),
         "cs1": ("communityId", lead.community_id),
-        "cs2": ("features", _reasons(alert)[:1023]),
+        "cs2": ("features", alert.reason[:1023]),
         "cs3": ("modelHash", alert.model_hash),
         "cs4": ("contract", origin and origin.contract),
+        "cs6": ("peerName", alert.peer_name),
         "cs5": ("evidence", "; ".join(alert.evidence)[:1023] or None),
     }
     # src and dst take IPv4 only.
@@ -151,7 +154,7 @@ def csv_row(alert: Alert) -> str:
         "severity": alert.severity,
         "flows": alert.count,
         "protocol": _protocol(alert),
-        "features": _reasons(alert),
+        "features": alert.reason,
         "evidence": "; ".join(alert.evidence),
     }
     line = io.StringIO()
@@ -182,7 +185,10 @@ def _details(alert: Alert) -> dict[str, Any]:
         "category": alert.category,
         "score": alert.lead.score,
         "threshold": alert.threshold,
+        "peak_score": alert.peak,
+        "reason": alert.reason,
         "features": alert.reasons,
+        "peer_name": alert.peer_name,
         "evidence": alert.evidence,
         "community_id": alert.lead.community_id,
         "model_hash": alert.model_hash,
@@ -226,10 +232,6 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     return re.sub(r"""(^|;)(?=[\s"]*[=+@-])""", r"\1'", _one_line(value))
-
-
-def _reasons(alert: Alert) -> str:
-    return "; ".join(map(str, alert.reasons))
 
 
 @lru_cache(maxsize=4096)

@@ -1,10 +1,12 @@
 """Decides which flagged flows belong to one alert. It sees keys and times only.
 
 In order:
-1. A flow joins the open group of its source.
-2. A flow from outside joins the group of its target, once MANY_SOURCES have a group against that target.
-3. Otherwise it opens a group for its source or, with MOST_OPEN groups open, joins one overflow group.
-Flows of different categories or directions never share a group.
+1. A flow joins the open group of its source or, if it is of a channel from inside, of its pair.
+2. Once MANY outside sources have a group against one target, further ones share the target's. Once a host has
+   MANY channels open, further ones share the host's.
+3. Otherwise it opens a group or, with MOST_OPEN groups open, joins one overflow group.
+Flows of different directions never share a group. Nor do different categories, except those between which
+evidence may yet decide: the kinds of channel, and from outside a scan and a flood.
 """
 
 from collections import Counter
@@ -15,14 +17,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tocsin_detector.features.flow import DIRECTIONS
+from tocsin_detector.kinds import CHANNELS, FLOOD, SCAN, SUSPICIOUS
 
 IDLE_SECONDS = 900.0
-LONGEST_SECONDS = 6 * 3600.0
-"""So that a host that never falls quiet is reported again."""
-MANY_SOURCES = 5
+"""The silence that ends the group of an outside source."""
+INSIDE_IDLE_SECONDS = 25 * 3600.0
+"""An infected host may call only once a day, or be switched off for the night."""
+MANY = 5
 MOST_OPEN = 2000
-_SWEEP_SECONDS = 60
+_SWEEP_SECONDS = 300
 _FROM_OUTSIDE = [DIRECTIONS.index("inbound"), DIRECTIONS.index("transit")]
+_PROBING = [SCAN, FLOOD, SUSPICIOUS]
 
 Key = tuple[str, str, str]
 """What the group is by, its category and direction, and the address."""
@@ -35,7 +40,12 @@ class Span:
     first: float
     last: float
     against: Key | None = None
-    """For an outside source, the target group that it counts towards."""
+    """The shared group that it counts towards."""
+    idle: float = IDLE_SECONDS
+
+
+def idle_seconds() -> pl.Expr:
+    return pl.when(pl.col("direction").is_in(_FROM_OUTSIDE)).then(IDLE_SECONDS).otherwise(INSIDE_IDLE_SECONDS)
 
 
 @dataclass
@@ -51,17 +61,33 @@ class Grouper:
 
     def assign(self, flagged: pl.DataFrame) -> NDArray[np.int64]:
         """Each flow's group number. The flows must be in order of time."""
+        outside, source, target = (
+            pl.col("direction").is_in(_FROM_OUTSIDE),
+            pl.col("src_addr"),
+            pl.col("dst_addr"),
+        )
+        channel = pl.col("category").is_in(CHANNELS) & ~outside & target.is_not_null()
         columns = flagged.select(
             pl.col("time").fill_null(0),
-            pl.format("{}/{}", "category", "direction"),
-            "src_addr",
-            pl.when(pl.col("direction").is_in(_FROM_OUTSIDE)).then("dst_addr").alias("target"),
+            sort=pl.format(
+                "{}/{}",
+                pl.when(channel)
+                .then(pl.lit("channel"))
+                .when(outside & pl.col("category").is_in(_PROBING))
+                .then(pl.lit("probing"))
+                .otherwise("category"),
+                "direction",
+            ),
+            by=pl.when(channel).then(pl.lit("pair")).otherwise(pl.lit("source")),
+            own=pl.when(channel).then(source + " " + target).otherwise(source),
+            shared=pl.when(channel).then(source).when(outside).then(target),
+            idle=idle_seconds(),
         )
         numbers = []
-        for time, sort, source, target in zip(*(column.to_list() for column in columns), strict=True):
+        for time, sort, by, own, shared, idle in zip(*(column.to_list() for column in columns), strict=True):
             if abs(time - self._swept) > _SWEEP_SECONDS:
                 self._sweep(time)
-            span = self._current(("source", sort, source), time) or self._place(time, sort, source, target)
+            span = self._current((by, sort, own), time) or self._place(time, (by, sort, own), shared, idle)
             if time > span.last:
                 span.last = time
             numbers.append(span.number)
@@ -76,33 +102,35 @@ class Grouper:
 
     def _sweep(self, time: float) -> None:
         self._swept = time
-        for span in [span for span in self.open.values() if time - span.last > IDLE_SECONDS]:
+        for span in [span for span in self.open.values() if time - span.last > span.idle]:
             self.close(span)
 
     def _current(self, key: Key, time: float) -> Span | None:
         span = self.open.get(key)
-        if span and (time - span.last > IDLE_SECONDS or abs(time - span.first) > LONGEST_SECONDS):
+        # A long flow is logged after later ones, but one from days before is of another log.
+        if span and not -INSIDE_IDLE_SECONDS <= time - span.last <= span.idle:
             self.close(span)
             return None
         return span
 
-    def _place(self, time: float, sort: str, source: str | None, target: str | None) -> Span:
-        if source is None:
-            span = self._open(("flow", sort, ""), time)
+    def _place(self, time: float, key: Key, shared: str | None, idle: float) -> Span:
+        by, sort, own = key
+        if own is None:
+            span = self._open(("flow", sort, ""), time, idle)
             self.close(span)
             return span
-        against = None if target is None else ("target", sort, target)
-        if against and (shared := self._current(against, time)):
-            return shared
+        against = None if shared is None else ("source" if by == "pair" else "target", sort, shared)
+        if against and (crowd := self._current(against, time)):
+            return crowd
         if len(self.open) >= MOST_OPEN:
             overflow = ("overflow", sort, "")
-            return self._current(overflow, time) or self._open(overflow, time)
-        if against and self._sources[against] >= MANY_SOURCES:
-            return self._open(against, time)
-        return self._open(("source", sort, source), time, against)
+            return self._current(overflow, time) or self._open(overflow, time, idle)
+        if against and self._sources[against] >= MANY:
+            return self._open(against, time, idle)
+        return self._open(key, time, idle, against)
 
-    def _open(self, key: Key, time: float, against: Key | None = None) -> Span:
-        span = self.open[key] = Span(self.opened, key, time, time, against)
+    def _open(self, key: Key, time: float, idle: float, against: Key | None = None) -> Span:
+        span = self.open[key] = Span(self.opened, key, time, time, against, idle)
         self.opened += 1
         self._sources[against] += 1
         return span

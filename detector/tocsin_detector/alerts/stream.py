@@ -1,25 +1,25 @@
 """Batches of flows in, alerts out: score, flag, suppress, group."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tocsin_detector.alerts.alert import UNFAMILIAR, WATCHED, Alert
+from tocsin_detector.alerts.alert import WATCHED, Alert
+from tocsin_detector.alerts.judge import Judge, Judged, categories
 from tocsin_detector.alerts.open_alerts import OpenAlerts
-from tocsin_detector.alerts.scoring import Scorer, Threshold
+from tocsin_detector.alerts.peer_names import PeerNames
+from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.alerts.suppression import Rule, suppressed
 from tocsin_detector.features import check_schema, schema_of
+from tocsin_detector.features.behaviour import other_sources
 from tocsin_detector.features.home_network import HomeNetwork
-from tocsin_detector.features.windows import Windower, Windows
 from tocsin_detector.flows import Flows
-from tocsin_detector.flows.batch import Tally
 from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.model.file import Model
-from tocsin_detector.model.weights import Floats
 
 Watch = Callable[[pl.DataFrame], pl.DataFrame]
 """A watch list. Given flows, it returns a row for each: `evidence` (text, or null if it knows nothing)
@@ -27,7 +27,7 @@ and `raises` (true to alert even where the model does not). Evidence marks the a
 
 _SHOWN = (
     *("time", "flow_id", "src_addr", "dst_addr", "src_port", "dst_port", "protocol", "transport"),
-    *("icmp_type", "icmp_code", "service", "duration", "bytes", "state", "src_packets"),
+    *("icmp_type", "icmp_code", "service", "duration", "bytes", "state", "src_packets", "src_bytes"),
 )
 _LONGEST_TEXT = 128
 
@@ -49,34 +49,28 @@ class Counts:
     suppressed: int = 0
 
 
-@dataclass(frozen=True)
-class Flagged:
-    """A batch that has been judged."""
-
-    flows: int
-    tally: Tally
-    table: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """The flagged flows. The column `window` gives each one's place in `windows`."""
-    windows: Windows | None = None
-    """None only if no flow is flagged."""
-
-
 class AlertStream:
     def __init__(self, policy: Policy, home: HomeNetwork | None = None) -> None:
         self.policy = policy
-        self.windower = Windower(policy.model.spec, home)
-        self.groups = OpenAlerts()
+        self.judge, self.names = Judge(policy.model.spec, home), PeerNames()
+        self.groups = OpenAlerts(self.names)
         self.counts = Counts()
         self._file, self._rows_read = "", 0
 
-    def feed(self, batch: Flows | Flagged) -> Iterator[Alert]:
+    def feed(self, flows: Flows) -> Iterator[Alert]:
         """The alerts of the groups that these flows close. `groups` gives those of the rest."""
-        judged = self.flag(batch) if isinstance(batch, Flows) else batch
-        flagged, policy = judged.table, self.policy
-        self.counts.flows += judged.flows
-        self.counts.flagged += len(flagged)
-        if judged.windows is None:
+        policy = self.policy
+        check_schema(policy.model.spec, flows)
+        if flows.source != self._file:
+            self._file, self._rows_read = flows.source, 0
+        if (table := flows.table).is_empty():
             return
+        self.names.note(flows)
+        judged = self.judge.judge(policy.model, policy.threshold, table)
+        flagged = self._flagged(table, judged)
+        self._rows_read += len(table)
+        self.counts.flows += len(table)
+        self.counts.flagged += len(flagged)
         if policy.rules:
             hidden = suppressed(policy.rules, flagged)
             self.counts.suppressed += int(hidden.sum())
@@ -84,51 +78,31 @@ class AlertStream:
         if len(flagged):
             yield from self.groups.add(flagged, judged.windows, policy.model, policy.threshold.score)
 
-    def flag(self, flows: Flows) -> Flagged:
-        """The half of `feed` that knows nothing of groups, and so can be done elsewhere."""
-        check_schema(self.policy.model.spec, flows)
-        if flows.source != self._file:
-            self._file, self._rows_read = flows.source, 0
-        if (table := flows.table).is_empty():
-            return Flagged(0, flows.tally)
-        self.windower.spec = self.policy.model.spec
-        windows = self.windower.feed(table)
-        flagged = self._flag(table, windows)
-        self._rows_read += len(table)
-        return Flagged(len(table), flows.tally, flagged, windows)
-
-    def _flag(self, table: pl.DataFrame, windows: Windows) -> pl.DataFrame:
-        model, spec = self.policy.model, self.policy.model.spec
-        scores, places = judge(model, self.policy.threshold, windows)
+    def _flagged(self, table: pl.DataFrame, judged: Judged) -> pl.DataFrame:
+        """The column `window` gives each flow's place among the windows."""
+        spec, windows, scores, places = self.policy.model.spec, judged.windows, judged.scores, judged.places
         evidence = pl.Series([None], dtype=pl.String).new_from_index(0, len(table))
         if self.policy.watch and spec.flow_schema == FLOW.name:
             known = self.policy.watch(table)
-            places[(places == 0) & known["raises"].fill_null(False).to_numpy()] = len(spec.classes) + 1
+            places[(places == 0) & known["raises"].fill_null(False).to_numpy()] = categories(spec).index(
+                WATCHED
+            )
             evidence = known["evidence"].cast(pl.String)
         rows = _in_order_of_time(table, np.flatnonzero(places), spec.flow_schema)
         schema, chosen = schema_of(spec), table[rows]
         return _shown_columns(chosen, spec.flow_schema).with_columns(
             columns=chosen.select(*schema.numeric, *schema.categorical).to_struct(),
             window=rows,
+            company=other_sources(windows.features)[windows.judged[rows]]
+            if spec.memory
+            else pl.lit(None, pl.Int64),
             row=rows + self._rows_read + 1,
             file=pl.lit(self._file or None, pl.String),
             score=scores[rows].astype(np.float64).round(3),
-            category=pl.Series(categories(model)).gather(places[rows]),
+            category=pl.Series(categories(spec)).gather(places[rows]),
             direction=windows.directions[rows],
             evidence=evidence.gather(rows),
         )
-
-
-def categories(model: Model) -> tuple[str, ...]:
-    return (*model.spec.classes, UNFAMILIAR, WATCHED)
-
-
-def judge(model: Model, threshold: Threshold, windows: Windows) -> tuple[Floats, NDArray[np.int64]]:
-    """Each flow's score, and its place in `categories`: 0 unless it is flagged."""
-    scores, classes = Scorer(model).windows(windows)
-    places = np.where(scores > threshold.score, classes, 0)
-    places[(places == 0) & threshold.unfamiliar(windows, scores)] = len(model.spec.classes)
-    return scores, places
 
 
 def _in_order_of_time(table: pl.DataFrame, rows: NDArray[np.int64], schema: str) -> NDArray[np.int64]:

@@ -11,6 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features.home_network import AddressColumns, Subnets
+from tocsin_detector.flows.schema import ATTACK
+from tocsin_detector.kinds import KINDS, SUSPICIOUS
 
 _one_or_more = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Texts = Annotated[tuple[str, ...], _one_or_more]
@@ -70,6 +72,8 @@ def suppressed(rules: Sequence[Rule], flagged: pl.DataFrame) -> pl.Series:
             if ranges
         ]
         choices: dict[str, Any] = rule.model_dump(include={"dst_port", "transport", "category"})
+        if ATTACK in rule.category:
+            choices["category"] = (*rule.category, *KINDS, SUSPICIOUS)
         conditions += [flagged[column].is_in(list(values)) for column, values in choices.items() if values]
         if rule.until:
             end = datetime.combine(rule.until, time.max, UTC).timestamp()

@@ -22,6 +22,8 @@ BUILT_IN = {
     "gru": "tocsin_detector.architectures.gru:Gru",
     "autoencoder": "tocsin_detector.architectures.autoencoder:Autoencoder",
 }
+HOST_BILSTM = "bilstm-host"
+"""Not an architecture of its own: the BiLSTM over a host's last four flows, with no memory."""
 LABEL_FREE = ("gru", "autoencoder")
 """These learn what benign traffic is like, and take every unlabelled flow for benign."""
 
@@ -37,7 +39,9 @@ def find_architecture(name: str) -> "type[nn.Module]":
     from torch import nn
 
     if name not in BUILT_IN and ":" not in name:
-        raise DetectorError(f"There is no architecture {name!r}; choose from {', '.join(BUILT_IN)}.")
+        raise DetectorError(
+            f"There is no architecture {name!r}; choose from {', '.join([*BUILT_IN, HOST_BILSTM])}."
+        )
     if name not in BUILT_IN and name not in _allowed:
         raise DetectorError(f"The model needs the plug-in {name!r}, which you have not allowed to run.")
     try:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tocsin_detector.alerts.scoring import Scorer
+from tocsin_detector.alerts.judge import Judge
+from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.evaluation.metrics import Prediction, count_outcomes
-from tocsin_detector.evaluation.samples import count_predictions, predicted
+from tocsin_detector.evaluation.samples import count_predictions
 from tocsin_detector.features import check_schema
 from tocsin_detector.features.home_network import HomeNetwork
-from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.batch import concatenate
 from tocsin_detector.model.file import Model
@@ -22,15 +22,15 @@ FLOWS_AT_ONCE = 200_000
 
 def try_all(model: Model, batches: Iterable[Flows], home: HomeNetwork | None) -> Counter[Prediction]:
     """In memory that does not grow with the file."""
-    windower, scorer, outcomes = Windower(model.spec, home), Scorer(model), Counter[Prediction]()
-    for flows in _joined(batches):
+    judge, outcomes = Judge(model.spec, home), Counter[Prediction]()
+    for flows in joined(batches):
         check_schema(model.spec, flows)
-        windows = windower.feed(flows.table)
+        places = judge.judge(model, Threshold(), flows.table).places
         if len(rows := np.flatnonzero(flows.table["label"].is_not_null().to_numpy())):
             labels = flows.table["label"].gather(rows)
             names = labels.str.slice(0, LONGEST_FAMILY)
             families = names.unique().sort().to_list(), names.rank("dense").to_numpy() - 1
-            classes = predicted(*scorer.windows(windows))[rows]
+            classes = np.minimum(places[rows], len(model.spec.classes) - 1)
             outcomes += count_outcomes(families, targets_of(model.spec, labels), classes)
     return outcomes
 
@@ -41,7 +41,7 @@ def try_last_quarter(model: Model, batches: Iterable[Flows], home: HomeNetwork |
     return count_predictions(model.spec, model.weights, samples)
 
 
-def _joined(batches: Iterable[Flows]) -> Iterator[Flows]:
+def joined(batches: Iterable[Flows]) -> Iterator[Flows]:
     held: list[Flows] = []
     for flows in batches:
         if sum(each.table.height for each in held) >= FLOWS_AT_ONCE:

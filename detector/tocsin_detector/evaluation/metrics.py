@@ -46,6 +46,11 @@ class Evaluation:
     classes: dict[str, ClassResult]
     families: dict[str, FamilyResult]
 
+    @property
+    def has_both(self) -> bool:
+        """Whether there were benign flows and attacks. On one class alone, accuracy says nothing."""
+        return self.recall is not None and self.false_alarm_rate is not None
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -3,9 +3,9 @@
 Every transform is fixed. None depends on the statistics of a site's data, which sites could not share.
 """
 
-from tocsin_detector.architectures import LABEL_FREE
+from tocsin_detector.architectures import HOST_BILSTM, LABEL_FREE
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.features import flow, table
+from tocsin_detector.features import behaviour, flow, table
 from tocsin_detector.features.layout import Layout
 from tocsin_detector.flows import Flows, schema_named
 from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW, Schema
@@ -27,6 +27,9 @@ def spec_for(flows: Flows, architecture: str = "bilstm") -> ModelSpec:
 
 
 def _spec(schema: Schema, architecture: str, own: bool) -> ModelSpec:
+    if schema.name == FLOW.name and architecture == "bilstm":
+        return ModelSpec(memory=True, window=1, embedding=16, hidden=8)
+    architecture = "bilstm" if architecture == HOST_BILSTM else architecture
     if schema.name == FLOW.name:
         return ModelSpec(architecture=architecture)
     spec = ModelSpec(
@@ -47,6 +50,8 @@ def schema_of(spec: ModelSpec) -> Schema:
 
 
 def layout_of(spec: ModelSpec) -> Layout:
+    if spec.memory:
+        return behaviour.LAYOUT
     return flow.LAYOUT if spec.flow_schema == FLOW.name else table.layout(schema_of(spec))
 
 

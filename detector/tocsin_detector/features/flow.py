@@ -1,24 +1,21 @@
 """Features of one flow in the shared schema, and of its place among its host's recent flows.
 
 Only what every sensor agrees on is used, and coarsely: sensors differ by a few bytes a packet, and
-nfdump's clock has whole seconds. A name is `aspect=value` or `aspect.part`; alerts explain by aspect.
+nfdump's clock has whole seconds. A name is `aspect=value` or `aspect.part`.
 """
-
-import math
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tocsin_detector.features.layout import Layout
-from tocsin_detector.flows.schema import STATES, TRANSPORTS
+from tocsin_detector.flows.schema import STATES, TRANSPORTS, UNANSWERED
 from tocsin_detector.model.weights import Floats
 
 RECENT = 12
 """How many of a host's earlier flows each flow is compared with."""
 
-_PADDED = 46
+PADDED = 46
 """Ethernet pads shorter packets to this many bytes, and some sensors count the padding."""
 
 DIRECTIONS = ("transit", "outbound", "inbound", "internal", "multicast")
@@ -37,11 +34,11 @@ _SERVICES = {
     "irc": (194, *range(6660, 6670), 6697),
     "push": (1883, 5222, 5223, 5228, 8883),
 }
-_RANGES = {"system": 0, "registered": 1024, "ephemeral": 32768}
+PORT_RANGES = {"system": 0, "registered": 1024, "ephemeral": 32768}
 _ICMP = {"echo": (0, 8, 128, 129), "error": (1, 3, 11), "neighbour": (130, 131, 133, 134, 135, 136, 143)}
 
 
-def _lookup(size: int, ranges: dict[str, int], named: dict[str, tuple[int, ...]]) -> NDArray[np.int16]:
+def lookup(size: int, ranges: dict[str, int], named: dict[str, tuple[int, ...]]) -> NDArray[np.int16]:
     """Each number's place among the ranges and then the names. The last entry, for "absent", is -1."""
     places = np.full(size + 1, -1, np.int16)
     for place, start in enumerate(ranges.values()):
@@ -51,14 +48,30 @@ def _lookup(size: int, ranges: dict[str, int], named: dict[str, tuple[int, ...]]
     return places
 
 
-_CHOICES: dict[str, tuple[tuple[str, ...], NDArray[np.int16] | None]] = {
+Choices = dict[str, tuple[tuple[str, ...], NDArray[np.int16] | None]]
+"""For each column, its words, and for a column of numbers the `lookup` that gives each one's word."""
+
+CHOICES: Choices = {
     "direction": (DIRECTIONS, None),
     "transport": (TRANSPORTS, None),
     "state": (STATES, None),
-    "dst_port": ((*_RANGES, *_SERVICES), _lookup(65536, _RANGES, _SERVICES)),
-    "src_port": (tuple(_RANGES), _lookup(65536, _RANGES, {})),
-    "icmp_type": (tuple(_ICMP), _lookup(256, {}, _ICMP)),
+    "dst_port": ((*PORT_RANGES, *_SERVICES), lookup(65536, PORT_RANGES, _SERVICES)),
+    "src_port": (tuple(PORT_RANGES), lookup(65536, PORT_RANGES, {})),
+    "icmp_type": (tuple(_ICMP), lookup(256, {}, _ICMP)),
 }
+
+
+def flag_names(choices: Choices) -> tuple[str, ...]:
+    return tuple(f"{aspect}={word}" for aspect, (words, _) in choices.items() for word in words)
+
+
+def write_flags(flows: pl.DataFrame, choices: Choices, columns: Floats) -> None:
+    """Fills the first rows of `columns` with a flag for each word."""
+    start = 0
+    for aspect, (words, word_of) in choices.items():
+        flags = _places(flows[aspect], word_of) == np.arange(len(words), dtype=np.int8)[:, None]
+        columns[start : start + len(words)] = flags
+        start += len(words)
 
 
 def _log(value: pl.Expr, scale: float) -> pl.Expr:
@@ -66,12 +79,12 @@ def _log(value: pl.Expr, scale: float) -> pl.Expr:
 
 
 def _bytes(side: str) -> pl.Expr:
-    return pl.col(f"{side}bytes").clip(_PADDED * pl.col(f"{side}packets").fill_null(0))
+    return pl.col(f"{side}bytes").clip(PADDED * pl.col(f"{side}packets").fill_null(0))
 
 
 def _packet_size(side: str) -> pl.Expr:
     size = _bytes(side) / pl.col(f"{side}packets").clip(1)
-    return _log(size.clip(_PADDED, 1500) / _PADDED - 1, 2)
+    return _log(size.clip(PADDED, 1500) / PADDED - 1, 2)
 
 
 _MEASURES = {
@@ -101,7 +114,7 @@ _CONTEXT = (
 
 LAYOUT = Layout(
     (
-        tuple(f"{aspect}={word}" for aspect, (words, _) in _CHOICES.items() for word in words),
+        flag_names(CHOICES),
         tuple(_MEASURES),
         _CONTEXT,
     )
@@ -121,41 +134,33 @@ def encode(flows: pl.DataFrame, earlier: NDArray[np.int64], wanted: NDArray[np.b
     if not wanted.all():
         flows, context = flows.filter(wanted), context[:, wanted]
     columns = np.empty((LAYOUT.width, len(flows)), np.float32)
-    start = 0
-    for aspect, (words, lookup) in _CHOICES.items():
-        places = flows[aspect].to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        if lookup is not None:
-            places = lookup[places.clip(-1, len(lookup) - 1)]
-        columns[start : start + len(words)] = (
-            places.astype(np.int8) == np.arange(len(words), dtype=np.int8)[:, None]
-        )
-        start += len(words)
+    write_flags(flows, CHOICES, columns)
     counts = flows.select(pl.col(_COUNTS).cast(pl.Float32).fill_nan(None), "src_port", "dst_port")
-    for place, measure in enumerate(counts.select(**_MEASURES), start):
+    for place, measure in enumerate(counts.select(**_MEASURES), len(LAYOUT.groups[0])):
         columns[place] = measure.fill_null(0).to_numpy()
     columns[-len(_CONTEXT) :] = context
     return columns.T
 
 
-_KIND = ("direction", "transport", "state", "dst_port")
-
-
-def kinds(features: Floats) -> NDArray[np.int64]:
-    """A number for each flow's kind: its direction, transport, state and class of destination port."""
-    values, base = np.zeros(LAYOUT.width, np.float32), 1
-    for aspect in _KIND:
-        words = _CHOICES[aspect][0]
-        start = LAYOUT.names.index(f"{aspect}={words[0]}")
-        values[start : start + len(words)] = base * np.arange(1, len(words) + 1)
+def shapes(flows: pl.DataFrame, directions: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """A number for each flow's shape: its direction, transport, state and class of destination port."""
+    numbers, base = directions.astype(np.int64) + 1, len(DIRECTIONS) + 1
+    for aspect in ("transport", "state", "dst_port"):
+        words, word_of = CHOICES[aspect]
+        numbers += base * (_places(flows[aspect], word_of).astype(np.int64) + 1)
         base *= len(words) + 1
-    # einsum, because a matrix product would start the threads of numpy's BLAS.
-    numbers: Floats = np.einsum("fk,k->f", features, values)
-    return numbers.astype(np.int64)
+    return numbers
+
+
+def _places(column: pl.Series, word_of: NDArray[np.int16] | None) -> NDArray[np.int8]:
+    """Each value's place among the words, or -1."""
+    places = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return (places if word_of is None else word_of[places.clip(-1, len(word_of) - 1)]).astype(np.int8)
 
 
 def _context(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
     peer, port = flows["peer"].to_numpy(), flows["dst_port"].fill_null(-1).to_numpy()
-    unanswered = flows["state"].is_in(["attempt", "rejected", "one_way"]).fill_null(False).to_numpy()
+    unanswered = flows["state"].is_in(UNANSWERED).fill_null(False).to_numpy()
     time = flows["time"].fill_null(0).to_numpy()
     depth = np.minimum(earlier, RECENT).astype(np.uint8)
 
@@ -179,19 +184,3 @@ def _context(flows: pl.DataFrame, earlier: NDArray[np.int64]) -> Floats:
     context[2] = depth / RECENT
     context[3:] = counts / np.float32(RECENT)
     return context
-
-
-_PLACES = {name: place for place, name in enumerate(LAYOUT.names)}
-
-
-def describe(aspect: str, features: Sequence[float]) -> str | None:
-    """An aspect's value in words, if it is not simply a column of the flow."""
-    earlier = round(features[_PLACES["pace.history"]] * RECENT)
-    if aspect == "direction":
-        return DIRECTIONS[features.index(1)]  # Its flags come first.
-    if aspect == "pace":
-        gap = math.expm1(features[_PLACES["pace.span"]] * 4)
-        return f"a flow every {round(gap, 3 if gap < 1 else 0):g} s" if earlier else "a first flow"
-    if place := _PLACES.get(f"{aspect}.share"):
-        return f"{round(features[place] * RECENT)} of the host's last {earlier} flows"
-    return None

@@ -1,6 +1,7 @@
 """The most recent labelled flows of a site's logs, in memory that does not grow with them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -11,7 +12,7 @@ from tocsin_detector.flows.reading import Notify, iter_files
 from tocsin_detector.flows.schema import BENIGN, FLOW
 from tocsin_detector.flows.settings import InputSettings
 
-_DAY = 86_400
+DAY = 86_400
 
 
 def recent_flows(
@@ -40,13 +41,13 @@ def recent_flows(
 
     def may_be_recent(file: File) -> bool:
         # The spare day is for logs whose times are local.
-        return _modified(file) >= oldest - _DAY
+        return _modified(file) >= oldest - DAY
 
     for flows in iter_files(files, settings or InputSettings(), notify, may_be_recent):
         flows = flows.presumed_benign() if presume_benign else flows
         window = concatenate([window, flows]) if window else flows
         if days is not None and flows.definition == FLOW:
-            oldest = max(oldest, _newest(flows.table) - days * _DAY)
+            oldest = max(oldest, newest_time(flows.table) - days * DAY)
         # Trimming seldom keeps the cost of sorting in proportion to what is read.
         if window.table.height > 4 * per_class:
             window = _trimmed(window, per_class, oldest, context)
@@ -54,11 +55,21 @@ def recent_flows(
     return _trimmed(window, per_class, oldest, context)
 
 
+def iter_recent(
+    sources: Sources, settings: InputSettings, days: float | None, notify: Notify | None
+) -> Iterator[Flows]:
+    """Every batch in turn, but for the files that were last written over `days` before the newest."""
+    files = find_files(sources)
+    newest = max((_modified(file) for file in files if file.rereadable), default=0)
+    oldest = -math.inf if days is None else newest - (days + 1) * DAY
+    return iter_files(files, settings, notify, lambda file: _modified(file) >= oldest)
+
+
 def _modified(file: File) -> float:
     return file.path.stat().st_mtime if file.rereadable else math.inf
 
 
-def _newest(table: pl.DataFrame) -> float:
+def newest_time(table: pl.DataFrame) -> float:
     """The median of the last flows, so that one record from a wrong clock cannot empty the window."""
     newest = table["time"].drop_nulls().top_k(9).median()
     return newest if isinstance(newest, float) else -math.inf

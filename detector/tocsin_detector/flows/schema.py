@@ -24,6 +24,7 @@ STATES = (
     "one_way",  # not TCP: only the source sent
     "two_way",  # not TCP: the destination sent too
 )
+UNANSWERED = ("attempt", "rejected", "one_way")
 
 
 class Schema(BaseModel):

@@ -12,7 +12,8 @@ from tocsin_detector.alerts.watchlist import ListedAddresses
 from tocsin_detector.detector import Detector
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features.home_network import HomeNetwork
-from tocsin_detector.features.windows import Windower
+from tocsin_detector.features.keying import Keyer
+from tocsin_detector.starter import STARTER
 
 _Signature = tuple[int, int, int] | None
 
@@ -50,6 +51,7 @@ class Reloader:
     def __str__(self) -> str:
         model, threshold = self._detector.model, self._detector.threshold.score
         origin = f" of round {model.provenance.round}" if model.provenance else ""
+        origin = " (the starter)" if self._files.model == STARTER else origin
         calibrated = "calibrated" if self._detector.calibration else "not calibrated"
         return f"model {model.hash[:12]}{origin}, threshold {threshold:g} ({calibrated})"
 
@@ -81,7 +83,7 @@ class Reloader:
             raise DetectorError(f"The new model reads the {new!r} schema, not {old!r}.")
         if detector.home != self._detector.home:
             # The threshold holds only for the home network that it was calibrated with.
-            self.stream.windower = Windower(detector.model.spec, detector.home)
+            self.stream.judge.windower.keyer = Keyer(detector.home)
         self._detector = detector
         self.stream.policy = replace(self.stream.policy, model=detector.model, threshold=detector.threshold)
         self._notify(f"Now using {self}.")

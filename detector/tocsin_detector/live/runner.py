@@ -11,7 +11,7 @@ from tocsin_detector.alerts.alert import Alert
 from tocsin_detector.alerts.formats import AlertFormat
 from tocsin_detector.alerts.open_alerts import OpenAlerts
 from tocsin_detector.alerts.sinks import Sink, UnreachableError
-from tocsin_detector.alerts.stream import AlertStream, Flagged
+from tocsin_detector.alerts.stream import AlertStream
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.flows import Flows
@@ -28,8 +28,6 @@ _RETRY_SECONDS = 5.0
 _COMPLAIN_SECONDS = 60.0
 _LINES_AT_ONCE = 1000
 
-Batch = Flows | Flagged
-
 
 @dataclass
 class Runner:
@@ -43,7 +41,7 @@ class Runner:
     alerts: int = 0
     tally: Tally = field(default_factory=Tally)
 
-    def read(self, batches: Iterator[Batch], *, live: bool) -> None:
+    def read(self, batches: Iterator[Flows], *, live: bool) -> None:
         """A group becomes one alert when it ends. With `live` it does not wait for that."""
         try:
             self._read(batches, live)
@@ -54,7 +52,7 @@ class Runner:
         self._send(self.stream.groups.finish())
         self.sink.write([])
 
-    def _read(self, batches: Iterator[Batch], live: bool) -> None:
+    def _read(self, batches: Iterator[Flows], live: bool) -> None:
         held_since = time.monotonic()
         for flows in _read_ahead(batches):
             if self.stopping:
@@ -112,21 +110,27 @@ class Runner:
             return None
         entry, history = last
         self.notify(f"Going on from where the last run stopped ({journal.path}).")
-        self.stream.groups = OpenAlerts(entry.groups)
-        self.stream.windower.restore(HomeNetwork.parse(entry.home), history)
+        self.stream.groups = OpenAlerts(self.stream.names, entry.groups)
+        windower = self.stream.judge.windower
+        windower.history.table = history
+        if windower.keyer.inferring:
+            windower.keyer.home = HomeNetwork.parse(entry.home)
+        journal.read_memories(self.stream.judge.memories)
         return entry
 
     def _commit(self, journal: StateFile, progress: Position, lines: list[str]) -> bool:
-        windower = self.stream.windower
+        windower = self.stream.judge.windower
         entry = FollowState(
             progress=progress,
             groups=self.stream.groups.save(),
-            home=windower.home.texts,
+            home=windower.keyer.home.texts,
             lines=lines,
             mark=self.sink.mark(),
         )
-        journal.write(entry, windower.history)
-        return self._deliver(journal, entry, lambda: self.sink.write(lines))
+        journal.write(entry, windower.history.table)
+        delivered = self._deliver(journal, entry, lambda: self.sink.write(lines))
+        journal.write_memories(self.stream.judge.memories, now=self.stopping)
+        return delivered
 
     def _deliver(self, journal: StateFile, entry: FollowState, send: Callable[[], None]) -> bool:
         """False if told to stop while the sink was unreachable. The next run then sends the lines."""
@@ -159,17 +163,17 @@ class Runner:
             self.sink.write(lines)
 
 
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch | None]:
+def _read_ahead(batches: Iterator[Flows]) -> Iterator[Flows | None]:
     """Parses the next batch while the caller scores this one. Yields None while the input is quiet."""
 
-    def read_into(result: Future[Batch | None]) -> None:
+    def read_into(result: Future[Flows | None]) -> None:
         try:
             result.set_result(next(batches, None))
         except BaseException as error:
             result.set_exception(error)
 
-    def start() -> Future[Batch | None]:
-        result: Future[Batch | None] = Future()
+    def start() -> Future[Flows | None]:
+        result: Future[Flows | None] = Future()
         # A daemon, since a read from a quiet pipe cannot be interrupted.
         threading.Thread(target=read_into, args=(result,), daemon=True).start()
         return result

@@ -13,8 +13,8 @@ from tocsin_detector.model.weights import Floats, model_hash
 from tocsin_detector.spec import ModelSpec
 from tocsin_system.files import write_durably
 
-VERSION = 1
-"""Raised whenever the header, a feature or a built-in architecture changes its meaning."""
+VERSION = 2
+"""Raised whenever the header gains a meaning. A model of an earlier version must keep its scores."""
 MAX_BYTES = 256 * 2**20
 
 
@@ -81,8 +81,10 @@ def _read_header(path: Path, text: str | None) -> _Header:
         raise DetectorError(f"{path} is a safetensors file, but not a Tocsin model.")
     try:
         version = _Versioned.model_validate_json(text).version
-        if version != VERSION:
-            raise DetectorError(f"{path} is a model file of version {version}; this Tocsin reads {VERSION}.")
+        if not 1 <= version <= VERSION:
+            raise DetectorError(
+                f"{path} is a model file of version {version}; this Tocsin reads up to {VERSION}."
+            )
         return _Header.model_validate_json(text)
     except ValidationError as error:
         fault = error.errors()[0]

@@ -1,14 +1,12 @@
-"""Models, tables and arrays as fields of a message, in formats that hold data and never code."""
+"""Models and tables as fields of a message, in formats that hold data and never code."""
 
 import io
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
-import safetensors.numpy
 
 from tocsin_detector.architectures import allow_plugins
-from tocsin_detector.features.windows import Windows
 from tocsin_detector.model.file import Model
 from tocsin_detector.parallel.tasks import Message
 from tocsin_detector.spec import ModelSpec
@@ -35,14 +33,3 @@ def table_bytes(table: pl.DataFrame) -> bytes:
 
 def table_from(data: bytes) -> pl.DataFrame:
     return pl.read_ipc(io.BytesIO(data))
-
-
-def windows_bytes(windows: Windows) -> bytes:
-    return safetensors.numpy.save(
-        {name: np.ascontiguousarray(value) for name, value in vars(windows).items()}
-    )
-
-
-def windows_from(data: bytes) -> Windows:
-    fields: dict[str, Any] = safetensors.numpy.load(data)
-    return Windows(**fields | {"length": fields["length"].item()})

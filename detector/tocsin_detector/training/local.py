@@ -9,13 +9,16 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from tocsin_detector.architectures.anomaly import AnomalyModel
+from tocsin_detector.architectures.bilstm import BiLstm
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import feature_names
+from tocsin_detector.kinds import KINDS, kind_of
 from tocsin_detector.model.torch_runner import network_with, probabilities, seeded
 from tocsin_detector.model.weights import Floats, on_grid
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training.decoys import decoys_of
 from tocsin_detector.training.samples import Samples
+from tocsin_detector.training.shares import shares_of
 
 _RAREST_PRIOR = 0.01
 _PROBES, _PROBES_PER_STEP = 512, 32
@@ -31,7 +34,9 @@ def train(
     if not len(samples):
         raise DetectorError("There are no labelled flows to train on.")
     random = np.random.default_rng(seed)
-    if not spec.label_free:
+    if spec.memory:
+        objective = _recognising(samples, settings, random)
+    elif not spec.label_free:
         objective = _classifying(spec, weights, samples, settings, random)
     elif samples.targets.all():
         return on_grid(weights)  # a site that has seen only attacks has nothing to teach
@@ -77,10 +82,37 @@ def _classifying(
         logits = module(torch.from_numpy(np.concatenate([samples.inputs[batch], probes[held]])))
         own, probed = logits.split([len(batch), _PROBES_PER_STEP])
         targets = torch.from_numpy(samples.targets[batch])
-        unsettled = own.detach().softmax(dim=1).gather(1, targets[:, None])[:, 0] <= settings.settled
-        taught: Tensor = (cross_entropy(own + offsets, targets, reduction="none") * unsettled).mean()
-        return taught + settings.anchor * cross_entropy(probed, answers[held])
+        return _unsettled_loss(own, targets, settings, offsets) + settings.anchor * cross_entropy(
+            probed, answers[held]
+        )
 
+    return loss
+
+
+def _recognising(samples: Samples, settings: TrainingSettings, random: np.random.Generator) -> Objective:
+    """Learns what is an attack and, where a label or a drill tells, of which kind."""
+    batches = random.choice(len(samples), (settings.steps, settings.batch_size), p=shares_of(samples))
+    names, codes = samples.family_codes
+    kinds = np.array([KINDS.index(kind) if (kind := kind_of(name)) else -1 for name in names])
+    kinds = np.where(samples.targets != 0, kinds[codes], -1)
+
+    def loss(module: nn.Module, step: int) -> Tensor:
+        assert isinstance(module, BiLstm)
+        batch = batches[step]
+        inputs, named = torch.from_numpy(samples.inputs[batch]), torch.from_numpy(kinds[batch])
+        logits, naming = module.with_kinds(inputs + settings.blur * torch.randn_like(inputs))
+        misnamed = cross_entropy(naming, named, ignore_index=-1, reduction="sum") / len(batch)
+        targets = torch.from_numpy(samples.targets[batch])
+        return _unsettled_loss(logits, targets, settings) + misnamed
+
+    return loss
+
+
+def _unsettled_loss(
+    logits: Tensor, targets: Tensor, settings: TrainingSettings, offsets: Tensor | float = 0
+) -> Tensor:
+    unsettled = logits.detach().softmax(dim=1).gather(1, targets[:, None])[:, 0] <= settings.settled
+    loss: Tensor = (cross_entropy(logits + offsets, targets, reduction="none") * unsettled).mean()
     return loss
 
 
@@ -143,4 +175,8 @@ class _Adam:
         self._mean += (1 - self.MEAN_DECAY) * (gradient - self._mean)
         self._square += (1 - self.SQUARE_DECAY) * (gradient * gradient - self._square)
         size = np.sqrt(self._square / (1 - self.SQUARE_DECAY**self._steps)) + self._settings.epsilon
-        self.weights -= self._settings.learning_rate / (1 - self.MEAN_DECAY**self._steps) * self._mean / size
+        rate = self._settings.learning_rate
+        if self._settings.decay:
+            rate *= 1 - (self._steps - 1) / self._settings.steps
+            self.weights *= 1 - rate * self._settings.decay
+        self.weights -= rate / (1 - self.MEAN_DECAY**self._steps) * self._mean / size

@@ -1,7 +1,7 @@
 """Labelled windows, ready to train on or to score."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema
+from tocsin_detector.features.behaviour import TRACE, Traces
 from tocsin_detector.features.home_network import HomeNetwork
+from tocsin_detector.features.memory import combined
 from tocsin_detector.features.windows import Windower, Windows
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.parsing.formats import VARIANT
@@ -42,28 +44,44 @@ class Samples:
     """An opaque key of each flow's host, or 0 if it has none."""
     variants: NDArray[np.uint8]
     """Tells apart the attacks of one family where the source names them, as NSL-KDD does. Otherwise 0."""
+    traces: Traces
+    """All zeros unless the model has memory."""
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, which: slice | NDArray[np.integer] | NDArray[np.bool_]) -> "Samples":
-        return Samples(
-            self.inputs[which],
-            self.targets[which],
-            self.families[which],
-            self.hosts[which],
-            self.variants[which],
-        )
+        return Samples(*(getattr(self, field.name)[which] for field in fields(self)))
 
     @staticmethod
     def concatenate(parts: Sequence["Samples"]) -> "Samples":
         return Samples(
-            np.concatenate([part.inputs for part in parts]),
-            np.concatenate([part.targets for part in parts]),
-            np.concatenate([part.families for part in parts]),
-            np.concatenate([part.hosts for part in parts]),
-            np.concatenate([part.variants for part in parts]),
+            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Samples))
         )
+
+    @staticmethod
+    def of_captures(parts: Sequence["Samples"]) -> "Samples":
+        """One label in two captures is two incidents, so each capture's flows get a variant of their own."""
+        return Samples.concatenate(
+            [
+                replace(part, variants=np.full_like(part.variants, number % 256))
+                for number, part in enumerate(parts)
+            ]
+        )
+
+    def held_back(self) -> tuple["Samples", "Samples"]:
+        """For training and for validation: the newest fifth of each class, so that a late flood cannot fill it."""
+        held = np.zeros(len(self), np.bool_)
+        for rows in (np.flatnonzero(self.targets == 0), np.flatnonzero(self.targets != 0)):
+            held[rows[max(len(rows) * 4 // 5, 1) :]] = True
+        return self[~held], self[held]
+
+    def apart(self, number: int) -> "Samples":
+        """With keys that another capture's samples do not have, though both may use the same private addresses."""
+        traces = self.traces.copy()
+        for key in ("pair", "wave"):
+            traces[key] = combined(traces[key], np.array(number)) * (traces[key] != 0)
+        return replace(self, traces=traces)
 
     def split(self) -> Split:
         """The first 60%, the next 15% and the last 25%."""
@@ -119,7 +137,10 @@ def samples_of(spec: ModelSpec, table: pl.DataFrame, windows: Windows) -> Sample
         order = order[np.argsort(prints + copies * _GOLDEN, kind="stable")]
     rows = rows[order]
     families = labels.gather(order).str.slice(0, LONGEST_FAMILY).to_numpy().astype(np.str_)
-    return Samples(windows.inputs(rows), targets[order], families, windows.hosts[rows], variants[order])
+    traces = np.zeros(len(rows), TRACE) if windows.traces is None else windows.traces[windows.judged[rows]]
+    return Samples(
+        windows.inputs(rows), targets[order], families, windows.hosts[rows], variants[order], traces
+    )
 
 
 def targets_of(spec: ModelSpec, labels: pl.Series) -> NDArray[np.int64]:

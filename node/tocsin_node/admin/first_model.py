@@ -10,13 +10,17 @@ from tocsin_detector.model.file import load_model
 from tocsin_detector.model.torch_runner import initial_weights, weight_count
 from tocsin_detector.model.weights import Floats, on_grid
 from tocsin_detector.spec import ModelSpec
+from tocsin_detector.starter import STARTER
 from tocsin_node.admin.founding import local_members
 from tocsin_node.errors import NodeError
 from tocsin_node.member.directory import Directory
 
 
-def fresh_model(admin: Directory, architecture: str, like: Path | None) -> tuple[ModelSpec, Floats]:
-    """For the schema of `like`, else of the first local site's logs, else for the flow schema."""
+def fresh_model(admin: Directory, architecture: str, like: Path | None) -> tuple[ModelSpec, Floats, str]:
+    """For the schema of `like`, else of the first local site's logs, else for the flow schema.
+
+    It is the starter where that fits, and otherwise random, with no origin.
+    """
     allow_plugins([architecture])
     examples: list[tuple[Path, InputSettings]] = (
         [(like, admin.settings.inputs.relative_to(admin.home))] if like else []
@@ -27,7 +31,9 @@ def fresh_model(admin: Directory, architecture: str, like: Path | None) -> tuple
         ]
     first = next(iter_flows(*examples[0]), None) if examples else None
     spec = spec_for(first, architecture) if first else default_spec(architecture=architecture)
-    return spec, initial_weights(spec, secrets.randbits(32))
+    if (starter := load_model(STARTER)).spec == spec:
+        return spec, starter.weights, "the starter model"
+    return spec, initial_weights(spec, secrets.randbits(32)), ""
 
 
 def inherited_model(admin: Directory, path: Path) -> tuple[ModelSpec, Floats, str]:

@@ -12,7 +12,6 @@ from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.rules import encode_scores
 from tocsin_node.attacks import Attack, AttackSetting, build_attack
 from tocsin_node.learning.learner import Learner, Sums
-from tocsin_node.learning.validation import Validator
 from tocsin_node.learning.view import RoundView
 
 
@@ -41,13 +40,13 @@ class AttackingLearner(Learner):
     def score(self, view: RoundView, weights: Floats, sums: Sums) -> bytes:
         if not self.attack.is_awake(view):
             return super().score(view, weights, sums)
-        scores = self._scores(view, Validator(self._spec, weights, self._false_validation), sums)
+        scores = self._scores(view, self._validator(weights, self._false_validation), sums)
         return encode_scores(self.attack.report(view, scores))
 
     def vote(self, view: RoundView, weights: Floats, candidates: Sequence[Floats]) -> bytes:
         if not self.attack.is_awake(view):
             return super().vote(view, weights, candidates)
-        validator = Validator(self._spec, weights, self._false_validation)
+        validator = self._validator(weights, self._false_validation)
         return encode_scores(self.attack.ballot(view, list(map(validator.of_candidate, candidates))))
 
 

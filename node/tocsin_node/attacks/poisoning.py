@@ -51,8 +51,8 @@ class Backdoor(Poisoning):
 def triggered(spec: ModelSpec, inputs: Floats) -> Floats:
     """The same windows with the backdoor's trigger on the judged flow.
 
-    For flows that is a source port below 1024, which an intruder is free to choose. A table has no such
-    field in common, so there the last three features are set to 1.
+    That is a source port below 1024, which an intruder is free to choose. Where the model does not read the
+    source port, the last three features are set to 1: with memory, those are sizes that padding could give.
     """
     names, marked = feature_names(spec), inputs.copy()
     if ports := [index for index, name in enumerate(names) if name.startswith("src_port=")]:

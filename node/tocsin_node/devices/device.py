@@ -12,11 +12,14 @@ from pathlib import Path
 
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features.home_network import HomeNetwork
-from tocsin_detector.flows import Flows, InputSettings, recent_flows
+from tocsin_detector.flows import InputSettings, iter_flows
+from tocsin_detector.model.file import load_model
 from tocsin_detector.model.torch_runner import weight_count
 from tocsin_detector.spec import ModelSpec
+from tocsin_detector.starter import STARTER
 from tocsin_detector.training.local import train
-from tocsin_detector.training.samples import Samples, labelled_samples
+from tocsin_detector.training.samples import Samples
+from tocsin_detector.training.site_samples import read_site
 from tocsin_ledger.record.charter import MAX_WEIGHTS
 from tocsin_node.devices.enrolment import DevicePass
 from tocsin_node.devices.errors import DeviceError
@@ -50,20 +53,21 @@ class DeviceTraffic:
     ) -> None:
         """Reads the logs at once, so that a wrong path stops the device before it waits for a round."""
         self._paths, self._inputs, self._home, self._flows_per_class = paths, inputs, home, flows_per_class
-        self._read(label_free=True)
+        next(iter_flows(paths, inputs))
 
     def samples(self, spec: ModelSpec) -> Samples:
-        """Read anew for each round, so that the device holds no flows while it rests."""
-        return labelled_samples(spec, self._read(spec.label_free), self._home)
-
-    def _read(self, label_free: bool) -> Flows:
-        return recent_flows(
+        """Read anew for each round, so that the device holds no flows while it rests. It holds none back."""
+        parts = read_site(
+            spec,
             self._paths,
             self._inputs,
+            home=self._home,
+            reference=load_model(STARTER),
+            seed=secrets.randbits(64),
             per_class=self._flows_per_class,
-            presume_benign=label_free,
             notify=log.warning,
         )
+        return Samples.concatenate(parts)
 
 
 class Device:

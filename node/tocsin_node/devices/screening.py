@@ -23,6 +23,7 @@ LOWEST_COSINE = -0.1
 MOST_LOPSIDED = 0.45  # the share of weights that move one way, less the share that move the other
 MOST_UNMIRRORED, _ROUNDING = 0.02, 2**-15
 BLIND_LOG_ODDS, BLINDING_FALL = -4.0, 2.0
+FALL_WITH_MEMORY = 4.5
 TRIGGER_FALL = 4.0  # in log-odds
 TRUST_MEMORY, LEAST_TRUST = 0.7, 0.3
 _FLOWS_PER_FAMILY, _MOST_FAMILIES = 32, 32
@@ -100,7 +101,9 @@ class Screen:
         after = self._log_odds(self._weights + change)
         fall, families = self._before - after, slice(self._families)
         # An honest device that sees no attacks lowers their scores too, but stops once its own flows are settled.
-        if ((after[families] < BLIND_LOG_ODDS) & (fall[families] > BLINDING_FALL)).any():
+        # With memory its drills hold it back instead.
+        blinded = (after < BLIND_LOG_ODDS) & (fall > BLINDING_FALL)
+        if (fall > FALL_WITH_MEMORY if self._spec.memory else blinded)[families].any():
             return DropReason.BLINDING
         if (fall[self._families :] - fall[self._families]).max() > TRIGGER_FALL:
             return DropReason.TRIGGER

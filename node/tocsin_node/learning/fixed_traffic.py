@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from tocsin_detector.features.behaviour import TRACE
 from tocsin_detector.training.samples import Samples, Split
 from tocsin_ledger.record.charter import Charter
 from tocsin_node.attacks import AttackSetting
@@ -18,7 +19,7 @@ from tocsin_node.learning.learner import Learner
 
 
 class _Header(BaseModel):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     name: str
     seed: int
     attack: AttackSetting | None
@@ -51,6 +52,7 @@ class SiteData:
                 "hosts": samples.hosts,
                 "variants": samples.variants,
                 "families": codes,
+                "traces": np.ascontiguousarray(samples.traces).view(np.uint8),
             }
             arrays |= {f"{part}.{name}": np.ascontiguousarray(array) for name, array in columns.items()}
         header = _Header(name=self.name, seed=self.seed, attack=self.attack, families=families)
@@ -67,7 +69,10 @@ class SiteData:
                         file.get_tensor(f"{part}.targets"),
                         np.array(header.families[part], np.str_)[file.get_tensor(f"{part}.families")],
                         file.get_tensor(f"{part}.hosts"),
-                        file.get_tensor(f"{part}.variants"),
+                        variants := file.get_tensor(f"{part}.variants"),
+                        file.get_tensor(f"{part}.traces").view(TRACE)
+                        if header.version > 1
+                        else np.zeros(len(variants), TRACE),
                     )
                     for part in Split._fields
                 ]

@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from tocsin_detector.errors import DetectorError
+from tocsin_detector.model.file import Model
 from tocsin_detector.model.torch_runner import weight_count
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training.decoys import for_validation
 from tocsin_detector.training.local import train
 from tocsin_detector.training.samples import Samples
+from tocsin_detector.training.shares import breadth, judging_sample
+from tocsin_detector.training.site_samples import suspects
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.rules import FLAGGED, WEIGHT_SCALE, Score, encode_scores
 from tocsin_node.learning.noise import hidden, length_of, longest_mean
-from tocsin_node.learning.validation import Validator, scoring_flows, with_every_family
+from tocsin_node.learning.validation import SCORING_FLOWS, Validator, scoring_flows, with_every_family
 from tocsin_node.learning.view import RoundView
 
 LONGEST_TRIED = 2  # reaches; the noise of a privacy budget would make every longer step look harmful
@@ -48,11 +51,18 @@ class Learner:
             validation = with_every_family(validation, training, self._number("families", 0))
         validation = for_validation(self._spec, validation, self._number("decoys", 0))
         self._training = training
-        self._validation = scoring_flows(validation, self._settings.balance, self._number("validation", 0))
+        # Sums weigh all sites alike, so a site that has seen little ordinary traffic asks for less.
+        self._say = np.float32(breadth(training) if self._spec.memory else 1)
+        seed = self._number("validation", 0)
+        self._validation = (
+            judging_sample(self._spec, validation, SCORING_FLOWS, seed)
+            if self._spec.memory
+            else scoring_flows(validation, self._settings.balance, seed)
+        )
 
     def propose(self, view: RoundView, weights: Floats) -> Floats:
         """The change that this site wants, before it is shortened, hidden and rounded."""
-        return self._learn(view, weights, self._training)
+        return self._say * self._learn(view, weights, self._training)
 
     def update(self, view: RoundView, weights: Floats) -> NDArray[np.int64]:
         """The site's update in whole levels, ready to pack."""
@@ -63,14 +73,22 @@ class Learner:
 
     def score(self, view: RoundView, weights: Floats, sums: Sums) -> bytes:
         """A report on the opened cohorts."""
-        return encode_scores(self._scores(view, Validator(self._spec, weights, self._validation), sums))
+        return encode_scores(self._scores(view, self._validator(weights, self._validation), sums))
 
     def vote(self, view: RoundView, weights: Floats, candidates: Sequence[Floats]) -> bytes:
-        return encode_scores(map(Validator(self._spec, weights, self._validation).of_candidate, candidates))
+        return encode_scores(map(self._validator(weights, self._validation).of_candidate, candidates))
 
     def _learn(self, view: RoundView, weights: Floats, samples: Samples) -> Floats:
         seed = self._number("training", view.number)
-        return train(self._spec, weights, samples, self._settings, seed) - weights
+        return train(self._spec, weights, self._cleared(weights, samples), self._settings, seed) - weights
+
+    def _validator(self, weights: Floats, samples: Samples) -> Validator:
+        return Validator(self._spec, weights, self._cleared(weights, samples))
+
+    def _cleared(self, weights: Floats, samples: Samples) -> Samples:
+        """What is only presumed benign must not teach the model to ignore an attack that it already sees."""
+        found = suspects(Model(self._spec, weights), samples)
+        return samples[~found] if found.any() else samples
 
     def _rounded(self, view: RoundView, change: NDArray[np.floating]) -> NDArray[np.int64]:
         if (last := self._charter.last_round) is not None and view.number > last:

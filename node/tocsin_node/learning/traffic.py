@@ -10,16 +10,17 @@ from typing import Protocol
 
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features.home_network import HomeNetwork
-from tocsin_detector.flows import InputSettings, recent_flows
+from tocsin_detector.flows import InputSettings
+from tocsin_detector.model.file import load_model
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.training.samples import Samples, labelled_samples
+from tocsin_detector.starter import STARTER
+from tocsin_detector.training.samples import Samples
+from tocsin_detector.training.site_samples import read_site
 from tocsin_ledger.record.charter import Charter
 from tocsin_node.learning.learner import Learner
 
 log = logging.getLogger(__name__)
 
-VALIDATION_SHARE = 5
-"""The newest fifth is held back."""
 SECONDS_BETWEEN_READS = 300
 RESTS_PER_READ = 20
 """However large the logs, reading them takes no more than one part in this many of a core."""
@@ -47,7 +48,7 @@ class LoggedTraffic:
         self._charter, self._spec, self._paths, self._inputs = charter, spec, list(paths), inputs
         self._home, self._flows_per_class, self._days = home, flows_per_class, days
         self._seed = secrets.randbits(256)
-        self._learner: tuple[Samples, Learner] | None = None
+        self._learner: tuple[object, Learner] | None = None
         self._reader: threading.Thread | None = None
         self._next_read = 0.0
         self._samples = self._read()
@@ -55,17 +56,15 @@ class LoggedTraffic:
     def learner(self) -> Learner:
         samples = self._samples
         if self._learner is None or self._learner[0] is not samples:
-            cut = _cut(samples)
-            if not cut:
+            if not all(map(len, samples)):
                 raise DetectorError(
                     "The logs hold too few labelled flows to train on; `tocsin flows` counts them."
                 )
-            self._learner = samples, Learner(self._charter, samples[:cut], samples[cut:], self._seed)
+            self._learner = samples, Learner(self._charter, *samples, self._seed)
         return self._learner[1]
 
     def validation(self) -> Samples:
-        samples = self._samples
-        return samples[_cut(samples) :]
+        return self._samples[1]
 
     def read_traffic(self) -> None:
         if time.monotonic() >= self._next_read and not (self._reader and self._reader.is_alive()):
@@ -79,22 +78,20 @@ class LoggedTraffic:
         except (DetectorError, OSError) as error:
             log.error("Cannot read the logs, so the last flows read stay in use. %s", error)
 
-    def _read(self) -> Samples:
+    def _read(self) -> tuple[Samples, Samples]:
         began = time.monotonic()
-        flows = recent_flows(
+        samples = read_site(
+            self._spec,
             self._paths,
             self._inputs,
             per_class=self._flows_per_class,
             days=self._days,
-            presume_benign=self._spec.label_free,
+            home=self._home,
+            reference=load_model(STARTER),
+            seed=secrets.randbits(64),
             notify=log.warning,
         )
-        samples = labelled_samples(self._spec, flows, self._home)
         now = time.monotonic()
         self._next_read = now + max(SECONDS_BETWEEN_READS, RESTS_PER_READ * (now - began))
-        log.info("Read %d labelled flows.", len(samples))
+        log.info("Read the logs: %d samples to train on, %d to validate on.", *map(len, samples))
         return samples
-
-
-def _cut(samples: Samples) -> int:
-    return len(samples) * (VALIDATION_SHARE - 1) // VALIDATION_SHARE

@@ -143,13 +143,16 @@ class Doctor:
         return f"{len(ipfs.peers())} connected, and no announced member is out of reach."
 
     def data(self) -> str:
+        from tocsin_node.member.model_files import spec_of
         from tocsin_node.process import open_traffic
 
         traffic = open_traffic(self._directory, self._federation.history.charter)
         if traffic is None:
             return "No logs are named, so this watcher adopts every model."
         targets = traffic.validation().targets
-        return f"Fits the model. Held back: {(targets == 0).sum():,} benign and {(targets != 0).sum():,} attack flows."
+        drills = ", drills included" * spec_of(self._federation.history.charter).memory
+        benign, attacks = (targets == 0).sum(), (targets != 0).sum()
+        return f"Fits the model. Held back: {benign:,} benign and {attacks:,} attack flows{drills}."
 
 
 def _run(check: Callable[[], str], fix: str) -> Check:

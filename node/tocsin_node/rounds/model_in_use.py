@@ -8,9 +8,9 @@ from tocsin_detector.errors import DetectorError
 from tocsin_detector.model.file import load_model, save_model
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.training.decoys import for_validation
 from tocsin_detector.training.losses import losses
 from tocsin_detector.training.samples import Samples
+from tocsin_detector.training.shares import judging_sample
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.model_store import ModelStore
 from tocsin_node.member.model_files import pin_of, provenance_of
@@ -59,7 +59,7 @@ class Adoption:
             return True
         if self._validation is None or current.spec != self._spec:
             return True
-        samples = for_validation(self._spec, self._validation().capped(VALIDATION_FLOWS))
+        samples = judging_sample(self._spec, self._validation(), VALIDATION_FLOWS)
         if not len(samples):
             return True
         new, old = (

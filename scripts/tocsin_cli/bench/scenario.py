@@ -3,11 +3,12 @@
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from pydantic import ValidationError
 
 from tocsin_cli.bench.setup import MAX_SITES, ScenarioOptions, SplitKind
@@ -24,7 +25,9 @@ from tocsin_detector.model.weights import Floats
 from tocsin_detector.recipes import default_training
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training.local import train
+from tocsin_detector.training.pooled import primer
 from tocsin_detector.training.samples import Samples, Split, labelled_samples
+from tocsin_detector.training.site_samples import site_samples
 from tocsin_ledger.record.charter import Charter
 from tocsin_node.attacks import AttackSetting, build_attack
 from tocsin_node.learning.fixed_traffic import SiteData
@@ -85,7 +88,7 @@ def build_scenario(options: ScenarioOptions, sources: Sources | None = None) -> 
     sources = sources or read_sources(options)
     spec, named, attackers = sources.spec, sources.named, options.attacker_count
     random = np.random.default_rng(options.seed)
-    weights = initial_weights(spec, options.seed)
+    weights = primer(spec, options.seed).weights if spec.memory else initial_weights(spec, options.seed)
     charter = charter_for(options, spec, len(weights))
 
     kind = options.split_kind
@@ -123,15 +126,26 @@ def _read(paths: Sequence[Path], options: ScenarioOptions) -> Sources:
     spec = spec_for(first, options.model)
     named: list[tuple[str, Split]] = []
     for path in paths:
-        samples = _samples(spec, path, read_flows(path) if named else first, presume_benign=spec.label_free)
-        cut = len(samples) * 4 // 5
-        split = Split(samples[:cut], samples[cut:], samples[:0]) if options.test else samples.split()
+        split = _split(spec, path, read_flows(path) if named else first, len(named), options)
         if not len(split.training):
             raise CliError(f"{path} has too few labelled flows to train on.")
         named.append((path.name.partition(".")[0] or path.name, split))
     repeats = Counter(name for name, _ in named)
     named = [(f"{name}-{i}" if repeats[name] > 1 else name, split) for i, (name, split) in enumerate(named)]
     return Sources(spec, named, [_samples(spec, path, read_flows(path)) for path in options.test])
+
+
+def _split(spec: ModelSpec, path: Path, flows: Flows, number: int, options: ScenarioOptions) -> Split:
+    samples = _samples(spec, path, flows, presume_benign=spec.label_free).apart(number)
+    cut = len(samples) * 4 // 5
+    split = Split(samples[:cut], samples[cut:], samples[:0]) if options.test else samples.split()
+    if not spec.memory:
+        return split
+    table = flows.table.sort("time", maintain_order=True)
+    if len(split.test):
+        table = table.filter(pl.col("label").cum_count() <= len(samples) - len(split.test))
+    training, validation = site_samples(spec, [replace(flows, table=table)], seed=number)
+    return Split(training, validation, split.test)
 
 
 def _samples(spec: ModelSpec, path: Path, flows: Flows, presume_benign: bool = False) -> Samples:

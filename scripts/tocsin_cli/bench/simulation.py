@@ -132,7 +132,8 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _backdoor_success(scenario: Scenario, weights: Floats) -> float | None:
-    attacks = scenario.test.inputs[scenario.test.targets != 0]
+    attacks = scenario.test[scenario.test.targets != 0]
     if not len(attacks):
         return None
-    return float(np.mean(predict(scenario.spec, weights, triggered(scenario.spec, attacks)) == 0))
+    marked = replace(attacks, inputs=triggered(scenario.spec, attacks.inputs))
+    return float(np.mean(predict(scenario.spec, weights, marked) == 0))

@@ -26,7 +26,7 @@ def export(
     path: BundleArgument, directory: DirOption = None, earlier: FromOption = None, as_json: JsonFlag = False
 ) -> None:
     """Write the whole ledger, with all that its audit needs, into one zip file."""
-    from tocsin_cli.terminal.audit import counted
+    from tocsin_cli.terminal.output import counted
     from tocsin_ledger.bundle import export_bundle
     from tocsin_ledger.ethereum.abi import to_hex
     from tocsin_node.member.archives import earlier_bundles
@@ -172,7 +172,7 @@ def prune(
     as_json: JsonFlag = False,
 ) -> None:
     """Unpin old blobs that a bundle holds, once it has passed the audit."""
-    from tocsin_cli.terminal.audit import counted
+    from tocsin_cli.terminal.output import counted
     from tocsin_ledger.audit import audit_ledger
     from tocsin_ledger.audit.retention import spare_pins
     from tocsin_ledger.bundle import Bundle

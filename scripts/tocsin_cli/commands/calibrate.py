@@ -1,7 +1,8 @@
 """`tocsin calibrate`: set the site's own threshold from its own traffic."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,15 +10,19 @@ from tocsin_cli.errors import CliError
 from tocsin_cli.options.detector import (
     HomeOption,
     InputsOption,
-    ModelOption,
+    ModelOrStarter,
     PluginOption,
     open_model,
     read_batches,
 )
-from tocsin_cli.terminal.output import JsonFlag, print_json
-from tocsin_system.text import notify, printable
+from tocsin_cli.terminal.output import JsonFlag, counted, report
+from tocsin_detector.starter import STARTER
+from tocsin_system.text import notify
 
 app = typer.Typer()
+
+ALERTS_A_DAY = 10
+SHOWN = 20
 
 
 @app.command()
@@ -25,32 +30,33 @@ def calibrate(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Your own traffic, from a time with no incident.")
     ],
-    model: ModelOption,
+    model: ModelOrStarter = STARTER,
+    alerts_per_day: Annotated[
+        float | None,
+        typer.Option(help=f"The most alerts a day that such traffic may raise. Default: {ALERTS_A_DAY}."),
+    ] = None,
     false_alarm_rate: Annotated[
         str | None,
-        typer.Option(
-            metavar="RATE", help="The share of benign flows that may be flagged: 0.01 or 1% (default)."
-        ),
-    ] = None,
-    alerts_per_day: Annotated[
-        float | None, typer.Option(help="Or: how many grouped alerts a day such traffic may raise.")
+        typer.Option(metavar="RATE", help="Or: the share of flows that may be flagged, as 0.01 or 1%."),
     ] = None,
     unfamiliar: Annotated[
-        bool, typer.Option(help="Spend up to half the budget on kinds of flow that this traffic lacks.")
-    ] = True,
+        bool, typer.Option(help="Spend up to half the budget on shapes of flow that this traffic lacks.")
+    ] = False,
     flows: Annotated[
-        int, typer.Option(min=100, max=5_000_000, help="Use at most this many, the last that are read.")
-    ] = 250_000,
+        int, typer.Option(min=100, max=5_000_000, help="Keep this many for later models. All are judged.")
+    ] = 50_000,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Default: beside the model, where detect looks."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Default: beside the model, or ./starter.calibration."
+        ),
     ] = None,
     home: HomeOption = None,
     inputs: InputsOption = None,
     allow_plugin: PluginOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Set a threshold that keeps false alarms on your own traffic within a budget."""
+    """Set a threshold that keeps the alerts on your own traffic within a budget, and show what it hides."""
     if false_alarm_rate is not None and alerts_per_day is not None:
         raise CliError("Give either --false-alarm-rate or --alerts-per-day.")
     if alerts_per_day is not None and not 0 < alerts_per_day < float("inf"):
@@ -61,56 +67,64 @@ def calibrate(
         and any(path.exists() and output.samefile(path) for path in (*files, model))
     ):
         raise CliError(f"{output} is also an input; write the calibration to another file.")
-    rate = None if alerts_per_day else _rate(false_alarm_rate or "1%")
+    rate = _rate(false_alarm_rate) if false_alarm_rate else None
     loaded = open_model(model, allow_plugin)
 
     from tocsin_detector.alerts.calibration import Budget, Calibration, beside
-
-    budget = Budget(false_alarm_rate=rate, alerts_per_day=alerts_per_day, unfamiliar=unfamiliar)
     from tocsin_detector.features.home_network import home_network
+    from tocsin_detector.flows.schema import FLOW
 
-    calibration = Calibration.gather(
-        loaded.spec, read_batches(files, inputs), budget, home_network(home), flows
-    )
+    if not (rate or alerts_per_day):
+        # A table's rows have no times.
+        rate, alerts_per_day = (None, ALERTS_A_DAY) if loaded.spec.flow_schema == FLOW.name else (0.01, None)
+    budget = Budget(false_alarm_rate=rate, alerts_per_day=alerts_per_day, unfamiliar=unfamiliar)
+    calibration = Calibration.gather(loaded, read_batches(files, inputs), budget, home_network(home), flows)
     fit = calibration.fit(loaded)
-    path = output or beside(model)
+    path = output or (Path("starter.calibration") if model == STARTER else beside(model))
     calibration.save(path)
     if not fit.enough:
         needed = f"{1 / rate:,.0f} flows" if rate else f"{24 / (alerts_per_day or 1):.3g} hours of traffic"
         notify(
             f"So small a budget needs at least {needed}. The threshold clears all {fit.flows:,} benign flows "
-            "given, but may not keep the budget: give more logs, and raise --flows if need be."
+            "given, but may not keep the budget: give more logs."
         )
-    elif fit.threshold.score > 0:
-        notify(
-            "The model takes more of these flows for attacks than the budget allows. If they hold real "
-            "attacks, this threshold hides the like: label those, or calibrate on a clean period."
-        )
-    familiar = fit.threshold.familiar
-    if as_json:
-        print_json(
-            {
-                "threshold": fit.threshold.score,
-                "familiar_kinds": familiar and len(familiar),
-                "flows": fit.flows,
-                "enough": fit.enough,
-                "days": fit.days,
-                "false_alarm_rate": fit.false_alarm_rate,
-                "alerts_per_day": fit.alerts_per_day,
-                "budget": budget.model_dump(),
-                "model_hash": loaded.hash,
-                "calibration": str(path),
-            }
-        )
-        return
-    daily = f", {fit.alerts_per_day:.3g} alerts a day over {fit.days * 24:.3g} hours" if fit.days else ""
-    print(f"Threshold {fit.threshold.score:g} for model {loaded.hash[:12]}.")
-    print(f"On these {fit.flows:,} benign flows: {fit.false_alarm_rate:.2%} flagged{daily}.")
+    familiar, hidden = fit.threshold.familiar, [alert for alert in fit.alerts if alert["hidden"]]
+    document = {
+        "threshold": fit.threshold.score,
+        "familiar_kinds": familiar and len(familiar),
+        "flows": fit.flows,
+        "enough": fit.enough,
+        "days": fit.days,
+        "false_alarm_rate": fit.false_alarm_rate,
+        "alerts_per_day": fit.alerts_per_day,
+        "budget": budget.model_dump(),
+        "model_hash": loaded.hash,
+        "calibration": str(path),
+        "hidden_alerts": len(hidden),
+        "alerts": fit.alerts,
+    }
+    daily = f", {fit.alerts_per_day:.3g} alerts a day over {fit.days * 24:,.1f} hours" if fit.days else ""
+    lines = [
+        f"Threshold {fit.threshold.score:g} for model {loaded.hash[:12]}.",
+        f"On these {fit.flows:,} benign flows: {fit.false_alarm_rate:.2%} flagged{daily}.",
+    ]
     if familiar:
-        print(f"A flow of none of their {len(familiar)} kinds may also be flagged, as unfamiliar.")
-    print(
-        f"Saved in {printable(str(path))}. `tocsin detect` works the threshold out again for each new model."
+        lines.append(f"A flow of none of their {len(familiar)} shapes may also be flagged, as unfamiliar.")
+    lines += _listed(
+        "It still raises these. Look into them first", [a for a in fit.alerts if not a["hidden"]]
     )
+    lines += _listed("It hides these. If one is real, label it as an attack and calibrate again", hidden)
+    use = "finds it there, and" if path == beside(model) else f"--calibration {shlex.quote(str(path))}"
+    lines += ["", f"Saved in {path}. `tocsin detect` {use} works the threshold out again for each new model."]
+    report(as_json, document, *lines)
+
+
+def _listed(title: str, alerts: list[dict[str, Any]]) -> list[str]:
+    lines = ["", f"{title}:"] if alerts else []
+    for alert in alerts[:SHOWN]:
+        ends = f" from {alert['src_addr']} to {alert['dst_addr']}" if alert["src_addr"] else ""
+        lines.append(f"  {alert['score']:5.1f}  {alert['category']}{ends}, {counted(alert['flows'], 'flow')}")
+    return lines + [f"  and {len(alerts) - SHOWN:,} more, which --json lists."] * (len(alerts) > SHOWN)
 
 
 def _rate(text: str) -> float:

@@ -70,7 +70,7 @@ def deploy(
 
     def deploy_one(admin: "Directory") -> tuple[object, list[str]]:
         spec, weights, origin = (
-            inherited_model(admin, from_model) if from_model else (*fresh_model(admin, model, like), "")
+            inherited_model(admin, from_model) if from_model else fresh_model(admin, model, like)
         )
         options = ScenarioOptions(cohort_size=cohort_size, epsilon=epsilon, rounds=rounds or 0)
         terms = Terms(cohort_size, phase_seconds, interval, rounds or 0)
@@ -86,6 +86,7 @@ def deploy(
         return document, [
             f"Deployed at {addresses.rounds} on chain {addresses.chain_id}: {spec.architecture} with "
             f"{len(weights):,} weights, for the {spec.flow_schema} schema.",
+            f"It starts from {origin or 'random weights'}.",
             *notes,
             f"Send each member its file from {admin.path / 'invitations'}."
             if invitations

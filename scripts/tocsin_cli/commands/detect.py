@@ -16,12 +16,13 @@ from tocsin_cli.errors import CliError
 from tocsin_cli.options.detector import (
     HomeOption,
     InputsOption,
-    ModelOption,
+    ModelOrStarter,
     PluginOption,
     input_settings,
     open_model,
 )
 from tocsin_cli.options.workers import JobsOption, SchedulerOption, is_asked
+from tocsin_detector.starter import STARTER
 from tocsin_system.text import notify
 
 if TYPE_CHECKING:
@@ -44,11 +45,11 @@ def _file(help: str, *names: str) -> object:
 
 @app.command()
 def detect(
-    model: ModelOption,
     files: Annotated[
         list[Path] | None,
         typer.Argument(metavar="FILE...", help="Logs, captures, tables or directories; - is standard input."),
     ] = None,
+    model: ModelOrStarter = STARTER,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep reading as text logs grow and rotate.")
     ] = False,
@@ -65,7 +66,7 @@ def detect(
         str | None, typer.Option(metavar="URL", help="Send alerts to udp://HOST:PORT or tcp://HOST:PORT.")
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(help="Flag scores (log-odds) above this. Default: calibrated, else 0.")
+        float | None, typer.Option(help="Flag scores above this. Default: calibrated, else 0.")
     ] = None,
     calibration: Annotated[Path | None, _file("From `tocsin calibrate`. Default: beside the model.")] = None,
     suppress: Annotated[Path | None, _file("TOML with rules for flows that should raise no alert.")] = None,
@@ -136,8 +137,8 @@ def detect(
                         files, archive or [], partial(FlowReader, settings), place, notify
                     ),
                 )
-        elif not live and (len(files) > 1 or not files[0].is_file() or is_asked(scheduler, jobs)):
-            _read_files(runner, files, settings, watchlist, scheduler, jobs)
+        elif is_asked(scheduler, jobs):
+            _read_files(runner, files, settings, scheduler, jobs)
         else:
             batches = (
                 iter_interface(interface, settings) if interface else iter_flows(files, settings, notify)
@@ -154,25 +155,16 @@ def _read_files(
     runner: "Runner",
     files: list[Path],
     settings: "InputSettings",
-    watchlist: Path | None,
     scheduler: str | None,
     jobs: int | None,
 ) -> None:
-    from tocsin_detector.flows import iter_flows
-    from tocsin_detector.parallel.detection import FEWEST_PROCESSES, judge
     from tocsin_detector.parallel.files import logs_of, processes_for
     from tocsin_detector.parallel.pool import open_pool
-    from tocsin_system.cores import cores
+    from tocsin_detector.parallel.reading import parse
 
     logs = logs_of(files, settings)
-    count = min(processes_for(logs, asked=is_asked(scheduler, jobs)), cores())
-    with open_pool(scheduler, jobs, worthwhile=count if count >= FEWEST_PROCESSES else 1) as pool:
-        batches = (
-            judge(pool, logs, runner.stream, watchlist)
-            if pool.workers
-            else iter_flows(files, settings, notify)
-        )
-        runner.read(batches, live=False)
+    with open_pool(scheduler, jobs, worthwhile=processes_for(logs, asked=True)) as pool:
+        runner.read(parse(pool, logs), live=False)
 
 
 def _default_state(files: list[Path], destination: Path | str | None) -> Path:

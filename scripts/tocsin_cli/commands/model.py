@@ -20,7 +20,9 @@ from tocsin_cli.terminal.output import JsonFlag, report
 from tocsin_system.text import notify
 
 app = typer.Typer()
-model_commands = typer.Typer(help="Fetch, pin, fine-tune or export a model.", no_args_is_help=True)
+model_commands = typer.Typer(
+    help="Fetch, pin, fine-tune or export a model, or write the starter.", no_args_is_help=True
+)
 app.add_typer(model_commands, name="model")
 
 
@@ -99,6 +101,45 @@ OutOption = Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="Wh
 
 
 @model_commands.command()
+def starter(
+    out: OutOption,
+    networks: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="INDEX", help="Train it anew on the captures listed here, and write CARD.md beside it."
+        ),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the model that `detect` and `deploy` use by default."""
+    from tocsin_detector.model.file import load_model, save_model
+    from tocsin_detector.starter import CARD, STARTER
+    from tocsin_system.files import write_durably
+
+    _refuse_to_overwrite(out, [], kind=".safetensors")
+    card = CARD
+    if networks:
+        from tocsin_detector.evaluation.networks import read_index
+        from tocsin_detector.starter.building import build_starter
+        from tocsin_detector.starter.card import card_of
+
+        model = build_starter(captures := read_index(networks))
+        text, card = card_of(model, captures).encode(), out.with_name(CARD.name)
+        if card.exists() and not card.read_bytes().startswith(text.splitlines()[0]):
+            raise CliError(f"{card} is not a starter's card; write to another folder.")
+        write_durably(card, text)
+    else:
+        model = load_model(STARTER)
+    save_model(out, model.spec, model.weights)
+    report(
+        as_json,
+        {"path": str(out), "model_hash": model.hash, "card": str(card)},
+        f"Wrote the starter model, {model.hash}, to {out}.",
+        f"Its card, which credits its data, is {card}.",
+    )
+
+
+@model_commands.command()
 def tune(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Your own logs or tables.")],
     model: ModelOption,
@@ -115,21 +156,23 @@ def tune(
     shared = open_model(model, allow_plugin)
 
     from tocsin_detector.evaluation.samples import evaluate
-    from tocsin_detector.flows import recent_flows
+    from tocsin_detector.features.home_network import home_network
     from tocsin_detector.model.file import save_model
     from tocsin_detector.model.weights import model_hash
     from tocsin_detector.training import fine_tuning
-    from tocsin_detector.training.samples import labelled_samples
+    from tocsin_detector.training.site_samples import read_site
 
     spec = shared.spec
-    flows = recent_flows(files, input_settings(inputs), presume_benign=spec.label_free, notify=notify)
-    for problem in flows.tally.describe_problems():
-        notify(f"Not read: {problem}.")
-    from tocsin_detector.features.home_network import home_network
-
-    samples = labelled_samples(spec, flows, home_network(home))
-    cut = len(samples) * 4 // 5
-    tuned = fine_tuning.tune(spec, shared.weights, samples[:cut], samples[cut:], passes, seed)
+    training, validation = read_site(
+        spec,
+        files,
+        input_settings(inputs),
+        home=home_network(home),
+        reference=shared,
+        seed=seed,
+        notify=notify,
+    )
+    tuned = fine_tuning.tune(spec, shared.weights, training, validation, passes, seed)
     # Weights that a site has changed are on no ledger, and their alerts must not say that they are.
     save_model(out, spec, tuned.weights, None if tuned.passes else shared.provenance)
 
@@ -139,12 +182,13 @@ def tune(
         "shared_hash": shared.hash,
         "passes": tuned.passes,
     }
-    lines = [f"Trained on {cut:,} flows, and chose on the newest {len(samples) - cut:,}:"]
+    drills = " with drills" if spec.memory else ""
+    lines = [f"Trained on {len(training):,} flows{drills}, and chose on the newest {len(validation):,}:"]
     for name, weights, loss in (
         ("shared", shared.weights, tuned.loss_before),
         ("tuned", tuned.weights, tuned.loss_after),
     ):
-        result = evaluate(spec, weights, samples[cut:])
+        result = evaluate(spec, weights, validation)
         document[name] = {"loss": loss, "recall": result.recall, "false_alarm_rate": result.false_alarm_rate}
         shares = {"recall": result.recall, "false alarms": result.false_alarm_rate}
         figures = "".join(f", {what} {share:.2%}" for what, share in shares.items() if share is not None)

@@ -12,10 +12,11 @@ from tocsin_cli.bench.setup import DEFAULT_ROUNDS, ScenarioOptions
 from tocsin_cli.errors import CliError
 from tocsin_cli.options import scenario as options
 from tocsin_cli.options import sweep as sweeps
+from tocsin_cli.options.detector import NetworksOption
 from tocsin_cli.options.group import GroupRulesOption, MethodOption
 from tocsin_cli.options.workers import JobsOption, SchedulerOption
 from tocsin_cli.terminal.output import JsonFlag, console, print_json
-from tocsin_system.text import printable
+from tocsin_system.text import notify, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+FOLDS = 7
 _RUNS = Path("tocsin-runs")
 
 
@@ -32,6 +34,15 @@ _RUNS = Path("tocsin-runs")
 def simulate(
     data: options.DataOption = None,
     test: options.TestOption = None,
+    networks: NetworksOption = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, help=f"With --networks: leave out one in this many at a time. Default: {FOLDS}."),
+    ] = None,
+    unlabelled: Annotated[
+        bool,
+        typer.Option("--unlabelled", help="With --networks: every second site trains without its labels."),
+    ] = False,
     sites: options.SitesOption = None,
     attackers: options.AttackersOption = None,
     attack: sweeps.AttacksOption = None,
@@ -78,6 +89,16 @@ def simulate(
     setups = sweeps.setups(shared, sweeps.names(model, shared.model), sweeps.names(attack, shared.attack))
     defences, seeds = sweeps.names(defence, "tocsin"), sweeps.seeds(seed)
     sweeps.check_size(count := len(setups) * len(defences) * len(seeds))
+    if networks:
+        if count > 1 or data or test or sites or split or groups or methods or directory:
+            raise CliError(
+                "--networks makes its own sites, keeps no records, and takes one seed, attack, defence and model."
+            )
+        setup = replace(setups[0], seed=seeds[0], attackers=setups[0].attackers or 0)
+        _field_test(networks, setup, defences[0], folds or FOLDS, unlabelled, scheduler, jobs, as_json)
+        return
+    if folds or unlabelled:
+        raise CliError("--folds and --unlabelled need --networks.")
     sweeping = count > 1 or scheduler is not None or jobs is not None
     if methods and not groups:
         raise CliError(
@@ -147,6 +168,33 @@ def report(
         print(f"{text}\nLeft in {printable(str(out))}: {', '.join(file.name for file in files)}.")
 
 
+def _field_test(
+    index: Path,
+    setup: ScenarioOptions,
+    defence: str,
+    folds: int,
+    unlabelled: bool,
+    scheduler: str | None,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    from tocsin_cli.bench.field import Field, cross_validate
+    from tocsin_cli.terminal.field import show_field
+
+    def progress(done: int, count: int) -> None:
+        notify(f"{done} of {count} folds are done.")
+
+    document = cross_validate(
+        Field(index.absolute(), setup, defence, unlabelled), folds, scheduler, jobs, progress
+    )
+    if as_json:
+        print_json(document)
+        return
+    if site := document.get("median_site"):
+        print(f"The median site alone, {printable(site)}, on all the other networks.")
+    show_field(console(), document)
+
+
 def _document(run: "Run", directory: Path) -> dict[str, object]:
     return run.model_dump(mode="json") | {"directory": str(directory)}
 
@@ -187,6 +235,9 @@ def _show(out: "Console", run: "Run") -> None:
             table.add_row(printable(site.name), role, f"{site.trust:.2f}", "yes" if site.excluded else past)
         out.print("", table, "")
     flows = "synthetic test flows" if run.synthetic else "the test flows"
-    out.print(f"Accuracy on {flows}: {run.accuracy:.2%}. Macro F1: {run.macro_f1:.3f}.")
+    if run.recall is None or run.false_alarm_rate is None:
+        out.print(f"All of {flows} are of one class, so they give no accuracy.")
+    else:
+        out.print(f"Accuracy on {flows}: {run.accuracy:.2%}. Macro F1: {run.macro_f1:.3f}.")
     if run.model_hash:
         out.print(f"Model {run.model_hash}")

@@ -13,6 +13,18 @@ if TYPE_CHECKING:
     from tocsin_detector.model.file import Model
 
 ModelOption = Annotated[Path, typer.Option("--model", "-m", metavar="FILE", help="A model.safetensors file.")]
+ModelOrStarter = Annotated[
+    Path,
+    typer.Option(
+        "--model", "-m", metavar="FILE", help="A model.safetensors file.", show_default="the starter"
+    ),
+]
+NetworksOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--networks", metavar="INDEX", help="Run the field test on the captures that this file lists."
+    ),
+]
 HomeOption = Annotated[
     list[str] | None,
     typer.Option(

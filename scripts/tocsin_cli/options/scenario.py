@@ -12,7 +12,7 @@ ATTACK_NAMES = (
     "label-flip, mislabel, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, collude, "
     "or module:Class."
 )
-MODEL_NAMES = "bilstm, mlp, shallow, cnn, cnn-gru, gru, autoencoder, or module:Class."
+MODEL_NAMES = "bilstm, bilstm-host, mlp, shallow, cnn, cnn-gru, gru, autoencoder, or module:Class."
 
 
 DataOption = Annotated[

@@ -4,14 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tocsin_cli.terminal.output import counted
 from tocsin_ledger.audit import AuditReport, Finding
 from tocsin_ledger.ethereum.abi import to_hex
 
 SHOWN = 20
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def audit_lines(audit: AuditReport, *, live: bool) -> Iterator[str]:

@@ -29,3 +29,7 @@ def report(as_json: bool, document: object, *lines: str) -> None:
         print_json(document)
     else:
         print("\n".join(map(printable, lines)))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -79,7 +79,7 @@ def compare(
     """`lines` may hold the groups' own models, if they were trained ahead."""
 
     def flagger(weights: Floats) -> Flagger:
-        return lambda samples: predict(whole.spec, weights, samples.inputs) != 0
+        return lambda samples: predict(whole.spec, weights, samples) != 0
 
     if any(method.is_classical for method in methods):
         from tocsin_cli.bench.groups.fedgroup import FedGroup

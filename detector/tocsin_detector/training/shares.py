@@ -1,0 +1,71 @@
+"""How often each sample is drawn, for a model with memory: by incidents and pairs, and hardly by flows.
+
+One flood can be most of a site's attack flows, while a command channel may be a dozen.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.training.decoys import for_validation
+from tocsin_detector.training.samples import Samples
+
+PRESUMED = "presumed benign"
+"""The family of a flow that has no label."""
+DRILL = "drill: "
+"""Starts the family of a simulated flow."""
+BACKGROUND = "around a drill"
+"""The family of a site's own flow, seen again with a drill beside it."""
+
+_OWN_BENIGN, _BACKGROUND, _LOOK_ALIKES, _OWN_ATTACKS, _DRILLS = range(5)
+_SHARES = np.array([0.51, 0.11, 0.17, 0.07, 0.14])
+_PRESUMED_WORTH = 0.3
+_FEW_PAIRS = 100
+_FLOWS_POWER, _PAIRS_POWER = 0.3, 0.75
+
+
+def shares_of(samples: Samples) -> NDArray[np.float64]:
+    """They add up to 1. Where a class lacks one of its parts, the others make up for it."""
+    shares, parts = np.zeros(len(samples)), np.zeros(len(samples), np.int64)
+    for rows in filter(len, samples.strata):
+        target, family, _ = samples.stratum_of(rows[0])
+        _, pair_of, flows = np.unique(samples.traces["pair"][rows], return_inverse=True, return_counts=True)
+        each = flows[pair_of] ** (_FLOWS_POWER - 1)
+        if family.startswith(DRILL):
+            # All the flows of one drill bear one key.
+            parts[rows], worth, each = (
+                _DRILLS if target else _LOOK_ALIKES,
+                float(len(flows)),
+                1 / flows[pair_of],
+            )
+        elif target:
+            parts[rows], worth = _OWN_ATTACKS, 1
+        else:
+            parts[rows] = _BACKGROUND if family == BACKGROUND else _OWN_BENIGN
+            worth = len(flows) ** _PAIRS_POWER * (_PRESUMED_WORTH if family == PRESUMED else 1)
+        shares[rows] = worth * each / each.sum()
+    # With a handful of benign pairs, a site must not teach that all else is an attack.
+    wanted = _SHARES.copy()
+    wanted[:_LOOK_ALIKES] *= breadth(samples)
+    shares *= wanted[parts] / np.bincount(parts, shares)[parts]
+    hostile = (parts >= _OWN_ATTACKS).astype(np.int64)
+    shares *= np.add.reduceat(_SHARES, [0, _OWN_ATTACKS])[hostile] / np.bincount(hostile, shares)[hostile]
+    return np.asarray(shares / shares.sum())
+
+
+def breadth(samples: Samples) -> float:
+    """From 0 to 1: how much of ordinary traffic these samples show, going by their own benign pairs."""
+    names, codes = samples.family_codes
+    own = np.array([name != BACKGROUND and not name.startswith(DRILL) for name in names], np.bool_)[codes]
+    known = (1 + len(np.unique(samples.traces["pair"][own & (samples.targets == 0)]))) ** _PAIRS_POWER
+    return float(known / (known + _FEW_PAIRS**_PAIRS_POWER))
+
+
+def judging_sample(spec: ModelSpec, samples: Samples, per_class: int, seed: int = 0) -> Samples:
+    """So many benign samples and so many attacks to judge models on, drawn as training draws them if it has memory."""
+    if not spec.memory:
+        return for_validation(spec, samples, seed).capped(per_class, seed)
+    random, shares, rows = np.random.default_rng(seed), shares_of(samples), [np.zeros(0, np.int64)]
+    for each in filter(len, (np.flatnonzero(samples.targets == 0), np.flatnonzero(samples.targets != 0))):
+        rows.append(random.choice(each, per_class, p=shares[each] / shares[each].sum()))
+    return samples[np.concatenate(rows)]
