@@ -13,7 +13,10 @@ import requests
 
 from tests.support.federation import found
 from tests.support.plain_chain import run_plain_chain
+from tocsin_detector.data.synthetic import write_site_logs
+from tocsin_detector.flows import read_flows
 from tocsin_detector.model.file import load_model
+from tocsin_detector.starter import STARTER
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.bundle import export_bundle
 from tocsin_node.member.directory import Directory
@@ -42,6 +45,26 @@ def run_documented_sequence(tmp_path, changes=()):
     assert "3 of 3: the federation has finished" in output
     assert load_model(tmp_path / "model.safetensors").provenance.round > 0
     return output
+
+
+def test_sites_with_plain_zeek_directories_train_on_from_the_starter(tmp_path):
+    for name, log in zip("abc", write_site_logs(tmp_path, 3, seed=1), strict=True):
+        (tmp_path / name).mkdir()
+        rows = [
+            line
+            if line[0] == "#" and "label" not in line and "#types" not in line
+            else line.rsplit("\t", 2)[0]
+            for line in log.read_text().splitlines()
+        ]
+        (tmp_path / name / "conn.log").write_text("\n".join(rows) + "\n")
+    assert read_flows(tmp_path / "a").table["label"].is_null().all()
+    changes = [
+        ("init --sites 3", "init --sites 3 --data a b c"),
+        ("federation/synthetic/*", "site-00.conn.log"),
+    ]
+    run_documented_sequence(tmp_path, changes)
+    starter, trained = load_model(STARTER), load_model(tmp_path / "model.safetensors")
+    assert 0 < abs(trained.weights - starter.weights).mean() < 0.2 * abs(starter.weights).mean()
 
 
 def test_the_documented_sequence_runs_as_written_and_leaks_no_secret(tmp_path):

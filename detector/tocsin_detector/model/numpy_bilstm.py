@@ -62,7 +62,8 @@ class _Lstm:
         """Of both directions. It overwrites the steps' gates."""
         hidden, states = self._hidden, []
         for direction, order in enumerate((steps, steps[::-1])):
-            state = cell = np.zeros((hidden, 1), np.float32)
+            state: np.ndarray = np.zeros((hidden, 1), np.float32)
+            cell = state
             for place, step in enumerate(order):
                 gates = step[direction, : (4 if place else 3) * hidden]
                 if place:
