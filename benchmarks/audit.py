@@ -34,7 +34,7 @@ TARGET = 0.2
 
 def play(folder: Path, rounds: int) -> float:
     """Leaves first.zip and ledger.zip, and returns the members' CPU seconds."""
-    scenario = build_scenario(ScenarioOptions(rounds=rounds))
+    scenario = build_scenario(ScenarioOptions(model="bilstm-host", rounds=rounds))
     with run_devnet(folder / "devnet"), Children(folder / "logs") as children:
         admin = found(scenario, folder / "federation", folder / "devnet", aggregator=True)
         members = [start_member(children, member) for member in founding.local_members(admin)]

@@ -171,7 +171,9 @@ def flower_version(python: str | None) -> str | None:
 
 
 def measure(settings: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    scenario = build_scenario(ScenarioOptions(sites=settings.sites, attackers=0, rounds=settings.rounds + 1))
+    scenario = build_scenario(
+        ScenarioOptions(model="bilstm-host", sites=settings.sites, attackers=0, rounds=settings.rounds + 1)
+    )
     expected, training = plain_round(scenario)
     cores = count_cores()
     side_by_side = training * -(-settings.sites // cores) / settings.sites
