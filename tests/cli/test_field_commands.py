@@ -22,7 +22,7 @@ def test_a_new_user_detects_and_calibrates_with_no_model(tocsin, tmp_path):
     (event,) = map(json.loads, tocsin("detect", "conn.log").stdout.splitlines())
     assert event["tocsin"]["category"] == "command and control" and "every 62 s" in event["tocsin"]["reason"]
     assert "198.18.0.1" in tocsin("calibrate", "conn.log", "--alerts-per-day", "1").stdout
-    done = tocsin("detect", "conn.log")
+    done = tocsin("detect", "conn.log", "--calibration", "starter.calibration")
     assert done.stdout == "" and "(calibrated)" in done.stderr
 
 

@@ -44,6 +44,15 @@ def test_a_channel_of_ten_days_with_nights_off_is_one_alert():
     assert alert.count > 900
 
 
+@pytest.mark.parametrize("port", [23, 443, 2000])
+@pytest.mark.parametrize(
+    ("source", "targets"), [("10.0.0.5", "198.18"), ("10.0.0.5", "10.1"), ("198.18.0.1", "10.1")]
+)
+def test_a_scan_stays_flagged_however_large_it_grows(source, targets, port):
+    lines = (probe(n / 10, source, f"{targets}.{n // 250}.{n % 250}", port) for n in range(20_000))
+    assert Detector.load().score(flows_of(*lines))["flagged"][300:].all()
+
+
 def test_a_scan_is_not_hidden_among_flows_that_look_like_file_sharing():
     lines = [probe(n, "10.0.0.5", f"198.18.{n}.1", 23) for n in range(100)]
     lines += [probe(n / 2, "10.0.0.5", f"198.19.{n}.1", 20_000 + 97 * n, "udp") for n in range(200)]

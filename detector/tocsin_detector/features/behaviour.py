@@ -17,6 +17,8 @@ from tocsin_detector.flows.schema import STATES, TRANSPORTS, UNANSWERED
 from tocsin_detector.model.weights import Floats
 
 _HOURS, _MINUTES, _SECONDS, _MOMENT = 6 * 3600, 300, 5, 1
+_MANY = 256
+"""Counts stop here. Training shows little beyond it, so a huge scan or a huge network would be judged by guesswork."""
 
 _SERVICES = {
     "dns": (53,),
@@ -141,7 +143,7 @@ class Behaviour:
             self.memories["target"].visit(target, time).add({**each, "sources": new, "sources_now": now})
         )
         looked_up = np.clip(of_source["lookup"] - is_lookup, 0, 1)
-        crowd = _log(of_source["peers_now"] - 1, 2)
+        crowd = _count(of_source["peers_now"] - 1, 2)
         size, gaps = _log((own.sent + own.received) / 64, 1), pair_visit.gaps
         of_pair = pair_visit.add(
             {
@@ -168,22 +170,22 @@ class Behaviour:
         mean_size = of_pair["size"] / count
         return {
             "source.peers_now": crowd,
-            "source.peers_lately": _log(of_source["peers_lately"], 3),
-            "source.flows_lately": _log(of_source["flows"] - 1, 4),
+            "source.peers_lately": _count(of_source["peers_lately"], 3),
+            "source.flows_lately": _count(of_source["flows"] - 1, 4),
             "source.unanswered": of_source["unanswered"] / (of_source["flows"] + 1),
             "source.lookups": np.minimum(of_source["lookups"], 4) / 4,
-            "source.peers": _log(of_source["peers"], 4),
-            "port.peers_lately": _log(of_port["peers"], 3),
-            "port.flows": _log(of_port["flows"] - 1, 4),
+            "source.peers": _count(of_source["peers"], 4),
+            "port.peers_lately": _count(of_port["peers"], 3),
+            "port.flows": _count(of_port["flows"] - 1, 4),
             "port.unanswered": of_port["unanswered"] / (of_port["flows"] + 1),
-            "target.sources": _log(of_target["sources"] - 1, 3),
-            "target.sources_now": _log(of_target["sources_now"] - 1, 3),
+            "target.sources": _count(of_target["sources"] - 1, 3),
+            "target.sources_now": _count(of_target["sources_now"] - 1, 3),
             "target.unanswered": of_target["unanswered"] / (of_target["flows"] + 1),
-            "pair.flows": _log(count - 1, 3),
-            "pair.flows_lately": _log(of_pair["lately"] - 1, 3),
+            "pair.flows": _count(count - 1, 3),
+            "pair.flows_lately": _count(of_pair["lately"] - 1, 3),
             "pair.age": _log(of_pair["age"] / 10, 4),
             "pair.gap": _log(np.minimum(gaps, _HOURS), 4),
-            "pair.ports": _log(of_pair["ports"], 2),
+            "pair.ports": _count(of_pair["ports"], 2),
             "pair.unanswered": of_pair["unanswered"] / count,
             "pair.sent": _log(of_pair["sent"] / 512, 4),
             "pair.received": _log(of_pair["received"] / 512, 4),
@@ -243,6 +245,10 @@ class _Sizes:
             np.minimum(self.received / np.maximum(self._back, 1), 1500) / 750,
         )
         return dict(zip(_MEASURES, values, strict=True))
+
+
+def _count(values: NDArray[np.floating], scale: float) -> Floats:
+    return _log(np.minimum(values, _MANY), scale)
 
 
 def _log(values: NDArray[np.floating], scale: float) -> Floats:

@@ -36,6 +36,8 @@ class Drill:
     """The chance that the host asks the DNS for its peers."""
     port_each: bool = False
     """Whether each flow draws its own port."""
+    sweeping: bool = False
+    """Whether inbound flows come from one peer to many hosts, and not from the peers to one host."""
 
 
 _WEB = (80, 443, 443, 8080, 8443)
@@ -61,6 +63,7 @@ _SWEEP = Drill(
     peers=(1000, 1000),
     answered=_SILENT,
     directions=_OUT + _INSIDE,
+    sweeping=True,
 )
 _FLOOD = Drill(
     kinds.FLOOD,
@@ -108,6 +111,8 @@ ATTACKS = (
         directions=_OUT,
     ),
     _SWEEP,
+    replace(_SWEEP, ports=(80, 443, ANY), flows=(200, 600), directions=_OUT + _IN + _INSIDE),
+    replace(_SWEEP, ports=(ANY,), flows=(100, 400), port_each=True, directions=_IN + _INSIDE),
     replace(
         _SWEEP,
         ports=(ANY, ANY, *_LOGINS),
@@ -116,7 +121,7 @@ ATTACKS = (
         port_each=True,
         directions=_OUT + _IN + _INSIDE * 2,
     ),
-    replace(_SWEEP, flows=(1, 30), gap=(0.5, 600), peers=(1, 30), directions=_IN),
+    replace(_SWEEP, flows=(1, 30), gap=(0.5, 600), peers=(1, 30), directions=_IN, sweeping=False),
     Drill(
         kinds.GUESSING,
         _LOGINS,

@@ -123,6 +123,8 @@ def _flows(
         duration *= out + back > 1
     header += random.integers(_MOST_PADDING) * (random.random() < 0.3)
     hosts = np.full(count, host)
+    if drill.sweeping and direction == "inbound":
+        hosts, keys = keys, np.full(count, keys[0])
     flows = {
         "time": times,
         "host": hosts,

@@ -114,8 +114,8 @@ def calibrate(
         "It still raises these. Look into them first", [a for a in fit.alerts if not a["hidden"]]
     )
     lines += _listed("It hides these. If one is real, label it as an attack and calibrate again", hidden)
-    use = "finds it there, and" if path == beside(model) else f"--calibration {shlex.quote(str(path))}"
-    lines += ["", f"Saved in {path}. `tocsin detect` {use} works the threshold out again for each new model."]
+    use = "tocsin detect" + ("" if path == beside(model) else f" --calibration {shlex.quote(str(path))}")
+    lines += ["", f"Saved in {path}. `{use}` uses it, and works the threshold out again for each new model."]
     report(as_json, document, *lines)
 
 
