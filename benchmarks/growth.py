@@ -36,7 +36,7 @@ COSTS += [("round", measure) for measure in ("path", "gas", "largest gas")]
 
 
 def scenario_of(sites: int, times: int) -> Scenario:
-    """The default model, widened until it has about that many `times` its weights."""
+    """The window BiLSTM, widened until it has about that many `times` its weights."""
     # One more round is allowed, because the call that ends a round also deals the next.
     scenario = build_scenario(
         ScenarioOptions(model="bilstm-host", sites=sites, attackers=0, rounds=MEASURED_ROUND + 1)
