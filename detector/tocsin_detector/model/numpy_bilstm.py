@@ -63,7 +63,7 @@ class _Lstm:
         hidden, states = self._hidden, []
         for direction, order in enumerate((steps, steps[::-1])):
             state: np.ndarray = np.zeros((hidden, 1), np.float32)
-            cell = state
+            cell: np.ndarray = state
             for place, step in enumerate(order):
                 gates = step[direction, : (4 if place else 3) * hidden]
                 if place:
@@ -78,7 +78,7 @@ class _Lstm:
         return states
 
 
-def _one_plus_exp(values: Floats) -> Floats:
+def _one_plus_exp(values: np.ndarray) -> np.ndarray:
     """In place. What overflows is infinite, and so gives a sigmoid of 0."""
     with np.errstate(over="ignore"):
         np.exp(values, out=values)
