@@ -184,9 +184,11 @@ def test_the_example_plug_ins_learn(logs, tmp_path, monkeypatch):
 
 @pytest.mark.long
 @pytest.mark.parametrize("attackers", [0, 5])
-def test_the_captures_are_learnt_with_or_without_colluders(shared_data, tmp_path, attackers):
+def test_the_window_model_learns_the_captures_with_or_without_colluders(shared_data, tmp_path, attackers):
     data = (*sorted(shared_data.glob("iot-23/*")), *sorted(shared_data.glob("zeek/*.labeled.gz")))
-    options = ScenarioOptions(data=data, attackers=attackers, attack="collude", rounds=25, seed=1)
+    options = ScenarioOptions(
+        data=data, model="bilstm-host", attackers=attackers, attack="collude", rounds=25, seed=1
+    )
     run = simulate(build_scenario(options), "tocsin", tmp_path)
     assert run.recall >= 0.99 and run.false_alarm_rate <= 0.01
     assert all(site.first_exclusion if site.attacker else not site.excluded for site in run.sites)

@@ -178,7 +178,7 @@ def test_tables_and_captures_are_judged_alike_on_dask(run, ask, cluster, model, 
     )
     sensors = [shared_data / name for name in ("iot-23", "zeek", "suricata", "argus", "nfdump", "pcap")]
     for arguments in (("-m", table_model, *kdd), ("-m", model, *sensors)):
-        for command in (("detect", "--threshold", 4), ("evaluate", "--json")):
+        for command in (("detect", "--threshold", 1), ("evaluate", "--json")):
             serial = run(*command, *arguments)
             assert serial.code == 0 and serial.out
             spread = run(*command, *arguments, "--scheduler", cluster.address)
