@@ -11,11 +11,10 @@ from tocsin_detector.alerts.scoring import Scorer, Threshold
 from tocsin_detector.features import check_schema, flow
 from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.flows import Flows
+from tocsin_detector.flows.recent import DAY
 from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW
 from tocsin_detector.kinds import SUSPICIOUS
 from tocsin_detector.model.file import Model
-
-DAY = 86_400
 
 
 class Recorder:

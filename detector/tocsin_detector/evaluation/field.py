@@ -7,16 +7,15 @@ those is flagged. Unlabelled flows count for neither.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tocsin_detector.alerts.judge import Judge, categories
 from tocsin_detector.alerts.scoring import Threshold
+from tocsin_detector.detector import Detector
 from tocsin_detector.evaluation.networks import Capture
-from tocsin_detector.features import check_schema
 from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.schema import BENIGN
@@ -51,12 +50,10 @@ def try_capture(
     model: Model, capture: Capture, flows: Flows, home: HomeNetwork | None = None
 ) -> CaptureResult:
     """Detection sees no label, no calibration and only the past."""
-    check_schema(model.spec, flows)
-    judged = Judge(model.spec, home).judge(model, Threshold(), flows.table.drop("label"))
-    names = pl.Series([None, *categories(model.spec)[1:]], dtype=pl.String).gather(judged.places)
-    table = flows.table.select("src_addr", "dst_addr", "label", score=judged.scores, named=names).drop_nulls(
-        "label"
-    )
+    verdicts = Detector(model, Threshold(), home).score(replace(flows, table=flows.table.drop("label")))
+    table = flows.table.select(
+        "src_addr", "dst_addr", "label", score=verdicts["score"], named=verdicts["category"]
+    ).drop_nulls("label")
     pairs = table.group_by("src_addr", "dst_addr").agg(
         pl.col("score").max(), benign=(pl.col("label") == BENIGN).all()
     )
