@@ -8,18 +8,17 @@ uint8 constant ACCEPTED = 1;
 uint8 constant NO_GAIN = 2;
 uint8 constant HARMFUL = 3;
 
-uint8 constant ABSENCES = 0x3f;
-uint8 constant MISSED = 0x40; // it sent nothing in the last round in which it was due
-uint8 constant REGROUP = 0x80; // its cohort was broken up on suspicion, so it needs new partners
-
 /// @notice All that the rules remember about a site.
 struct Standing {
-    uint16 trust; // the chance that the site is honest, out of TRUST_SCALE
+    uint16 trust; // out of TRUST_SCALE
     bool excluded;
     uint8 strikes; // how often it has been excluded
-    uint8 marks; // MISSED and REGROUP, and in ABSENCES how often it has lately left or been rested
-    uint32 back; // the first round in which it may be dealt again, after exclusion or absence
-    uint256 partners; // bitmap of the sites that it has lately shared a cohort with
+    uint32 back; // the round in which its exclusion ends
+    uint16 cohort; // one more than the lowest site number in its cohort, or 0 if it has none
+    bool loose; // its cohort has lost a site, and no new roster has made up for that yet
+    bool suspect; // its cohort keeps doing harm, and is to be split
+    bool muted; // it cheated as a scorer, and scores no more until its trust is back
+    uint8 absences; // how many updates in a row it has failed to send
 }
 
 /// @notice One scorer's bytes: its scores of the cohorts, or its ballot on the candidates.
@@ -28,22 +27,12 @@ struct Report {
     bytes scores;
 }
 
-/// @notice What the scores show of one cohort. From `Doubtful` on it is broken up, and from `Harmful` on its
-/// sites may be excluded.
-enum Finding {
-    Nothing,
-    Clear,
-    Doubtful,
-    Suspect,
-    Harmful,
-    Grave
-}
-
-/// @notice What happened in a round, as far as trust depends on it.
+/// @notice What happened in a round, as far as trust depends on it. Sets of sites are bitmaps.
 struct Outcome {
+    uint256 sites; // those that the round was dealt from
     uint256[] cohorts;
-    uint256 missed; // bitmap of the sites that sent nothing
-    uint256 invalid; // bitmap of the senders that a keyholder majority marked
-    Finding[] findings; // one for each cohort
-    uint256 dissenters; // bitmap of the scorers that the panel silenced
+    uint8[] verdicts;
+    uint256 missed; // sent nothing, or nothing that keyholders could fetch
+    uint256 invalid; // sent an update that a keyholder majority marked
+    uint256 faulty; // withheld its scores or its ballot, or named a false model
 }

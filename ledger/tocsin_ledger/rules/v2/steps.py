@@ -1,0 +1,36 @@
+"""The next model, as an exact integer function of the last one and the accepted sums."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tocsin_ledger.rules.v1.steps import WEIGHT_SCALE, moved
+from tocsin_ledger.rules.v2.scores import STEPS
+
+__all__ = ["WEIGHT_SCALE", "candidates", "mix"]
+
+
+def mix(cohorts: Sequence[int], weights: Sequence[int], step: int) -> tuple[list[int], int]:
+    """What each cohort's sum is multiplied by, and what the total is divided by. Each step doubles the last."""
+    sites = sum(weight * cohort.bit_count() for weight, cohort in zip(weights, cohorts, strict=True))
+    return [weight << step for weight in weights], max(sites, 1) << STEPS - 1
+
+
+def candidates(
+    quantum: int,
+    parent_weights: NDArray[np.float32],
+    cohorts: Sequence[int],
+    sums: Mapping[int, NDArray[np.int64]],
+    weights: Sequence[int],
+) -> list[NDArray[np.float32]]:
+    """The models to vote on."""
+    models = []
+    for step in range(1, STEPS + 1):
+        coefficients, divisor = mix(cohorts, weights, step)
+        total = np.zeros(len(parent_weights), np.int64)
+        for index, coefficient in enumerate(coefficients):
+            if coefficient:
+                total += coefficient * sums[index]
+        models.append(moved(parent_weights, total * quantum, divisor))
+    return models

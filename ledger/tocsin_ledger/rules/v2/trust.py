@@ -1,0 +1,65 @@
+"""Trust halves with each harm and comes back slowly, alike for all the sites of a cohort.
+
+A lone poisoner is in every harmful cohort, so no partner's trust ever falls below its own. Only a site whose trust
+is below all its partners' is excluded for harm. So one member cannot have another excluded.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tocsin_ledger.rules.v2.types import Outcome, Standing
+from tocsin_ledger.terms import TRUST_SCALE, Verdict, bitmap_of, sites_of
+
+FIRST_TRUST = 8_000
+RECOVERY = 500  # in each round without blame; trust stops this far short of certainty
+DOUBTED = 3_000
+EXCLUSION_ROUNDS = 24  # times the number of exclusions so far
+HIDING_SITES = 3  # with fewer, one site that knows its own update can work out the other's
+_MOST = 255
+
+
+def newcomer() -> Standing:
+    return Standing(trust=FIRST_TRUST)
+
+
+def settle(round: int, standings: Sequence[Standing], outcome: Outcome) -> list[Standing]:
+    """The standings after a round."""
+    harmful = harmful_cohorts(outcome)
+    blamed, senders = sum(harmful) | outcome.invalid | outcome.faulty, sum(outcome.cohorts)
+    after = list(standings)
+    for site in sites_of(outcome.sites):
+        if (was := standings[site]).excluded:
+            continue
+        trust = was.trust // 2 if blamed >> site & 1 else min(was.trust + RECOVERY, TRUST_SCALE - RECOVERY)
+        absences = min(was.absences + 1, _MOST) * (outcome.missed >> site & 1)
+        after[site] = replace(
+            was,
+            trust=trust,
+            muted=bool(outcome.faulty >> site & 1) or (was.muted and trust < FIRST_TRUST),
+            absences=absences if senders >> site & 1 else was.absences,
+        )
+    doubted = bitmap_of(site for site in sites_of(blamed & outcome.sites) if after[site].trust < DOUBTED)
+    culprits = outcome.invalid & doubted
+    for cohort in harmful:
+        least = min(after[site].trust for site in sites_of(cohort))
+        lowest = [site for site in sites_of(cohort & doubted) if after[site].trust == least]
+        if len(lowest) == 1:
+            culprits |= 1 << lowest[0]
+        for site in lowest if len(lowest) > 1 else ():
+            after[site] = replace(after[site], suspect=True)
+    for site in sites_of(culprits):
+        strikes = min(after[site].strikes + 1, _MOST)
+        after[site] = replace(
+            after[site], excluded=True, strikes=strikes, back=round + 1 + EXCLUSION_ROUNDS * strikes
+        )
+    return after
+
+
+def harmful_cohorts(outcome: Outcome) -> list[int]:
+    """Those that cost trust. In the smallest federation nobody could ever be singled out, so none does."""
+    return [
+        cohort
+        for cohort, verdict in zip(outcome.cohorts, outcome.verdicts, strict=True)
+        if verdict == Verdict.HARMFUL
+        and (outcome.sites.bit_count() > HIDING_SITES or cohort != outcome.sites)
+    ]
