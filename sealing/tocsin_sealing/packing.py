@@ -1,4 +1,4 @@
-"""Many small integers in one Paillier plaintext, so that adding plaintexts adds them slot by slot."""
+"""Many small integers in one large one, so that adding the large ones adds the small ones slot by slot."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from tocsin_sealing.errors import OutOfRange, SealingError
 
 MAX_LIMIT = (1 << 15) - 1
-MAX_COHORT = 8
+MAX_COHORT = 128
 # Slots are gathered into words that an int64 holds, so that most of the arithmetic is NumPy's.
 _WORD_BITS = 63
 
@@ -62,24 +62,19 @@ class Packing:
             plaintexts = [high * word_radix + word for high, word in zip(plaintexts, column, strict=True)]
         return plaintexts
 
+    def read(self, plaintexts: Sequence[int], count: int, sites: int, key_bits: int) -> NDArray[np.int64]:
+        """The `count` sums held by numbers that add up the packed vectors of `sites` sites.
+
+        Any numbers give an answer, as they do in the contract: what lies above the last slot is ignored.
+        """
+        return self._digits(plaintexts, count, sites, key_bits)[:count] - sites * self.limit
+
     def unpack(self, plaintexts: Sequence[int], count: int, sites: int, key_bits: int) -> NDArray[np.int64]:
-        """The `count` sums held by plaintexts that add up the packed vectors of `sites` sites."""
-        if not 1 <= sites <= self.max_cohort:
-            raise SealingError(f"This packing holds the sum of 1 to {self.max_cohort} sites, not {sites}.")
-        rows, slots = self.plaintext_count(count, key_bits), self.slots(key_bits)
-        if len(plaintexts) != rows:
-            raise SealingError(f"{count} values take {rows} plaintexts, not {len(plaintexts)}.")
-        bound = self.radix**slots
+        """As `read`, but raises OutOfRange for a sum that honest sites could not have made."""
+        stored = self._digits(plaintexts, count, sites, key_bits)
+        bound = self.radix ** self.slots(key_bits)
         if not all(0 <= plaintext < bound for plaintext in plaintexts):
             raise OutOfRange("The sum overflows its plaintext.")
-        places, word_radix = self._word()
-        words, width = [], -(-slots // len(places))
-        for rest in map(int, plaintexts):
-            for _ in range(width):
-                rest, word = divmod(rest, word_radix)
-                words.append(word)
-        digits = np.array(words, dtype=np.int64)[:, None] // places % self.radix
-        stored = digits.reshape(rows, width * len(places))[:, :slots].ravel()
         if stored[count:].any():
             raise OutOfRange("The sum has values in slots that no weight uses.")
         offset = sites * self.limit
@@ -88,6 +83,21 @@ class Packing:
                 f"The sum holds a value beyond ±{offset}, the most that its sites can add up to."
             )
         return stored[:count] - offset
+
+    def _digits(self, plaintexts: Sequence[int], count: int, sites: int, key_bits: int) -> NDArray[np.int64]:
+        if not 1 <= sites <= self.max_cohort:
+            raise SealingError(f"This packing holds the sum of 1 to {self.max_cohort} sites, not {sites}.")
+        rows, slots = self.plaintext_count(count, key_bits), self.slots(key_bits)
+        if len(plaintexts) != rows:
+            raise SealingError(f"{count} values take {rows} plaintexts, not {len(plaintexts)}.")
+        places, word_radix = self._word()
+        words, width = [], -(-slots // len(places))
+        for rest in map(int, plaintexts):
+            for _ in range(width):
+                rest, word = divmod(rest, word_radix)
+                words.append(word)
+        digits = np.array(words, dtype=np.int64)[:, None] // places % self.radix
+        return digits.reshape(rows, width * len(places))[:, :slots].ravel()
 
     def _word(self) -> tuple[NDArray[np.int64], int]:
         """What each slot of a word is worth, and what the next word is."""
