@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gmpy2 import powmod
 from phe import PaillierPrivateKey
 from phe.util import mulmod
 from pydantic import ValidationError
@@ -26,7 +25,7 @@ from rich.table import Table
 import tocsin_sealing as sealing
 from tocsin_ledger.record.charter import Charter
 from tocsin_sealing.openssl import libcrypto
-from tocsin_sealing.testing import deal_insecure_key
+from tocsin_sealing.plan import plaintexts_for
 
 COHORT = 3
 KEYHOLDERS = 3
@@ -61,90 +60,72 @@ def require(correct: bool) -> None:
 
 
 def tocsin_round(
-    key: sealing.ThresholdKey,
-    key_shares: list[sealing.KeyShare],
-    packing: sealing.Packing,
-    values: np.ndarray,
-) -> dict[str, float]:
-    """Every party's work: all keyholders check and share, one aggregator combines, all sites verify."""
+    keys: list[sealing.PrivateKey], packing: sealing.Packing, values: np.ndarray, number: int
+) -> tuple[dict[str, float], int]:
+    """Every party's work, and the bytes of an update. All keyholders check and total, and one aggregator opens.
+    The aggregator and the keyholders then check every total, and all sites read the sums."""
     clock, (sites, weights) = Clock(), values.shape
-    count = packing.plaintext_count(weights, key.bits)
-    cohorts = [range(first, first + COHORT) for first in range(0, sites, COHORT)]
-    contexts = [
-        sealing.Context(1, bytes(20), 1, bytes(32), sum(1 << member for member in cohort), site)
-        for cohort in cohorts
-        for site in cohort
-    ]
+    count = packing.plaintext_count(weights, sealing.SCALAR_BITS)
+    public = tuple(key.public for key in keys)
+    rosters = [((1 << COHORT) - 1) << first for first in range(0, sites, COHORT)]
+    plans = [sealing.Plan(1, bytes(20), number, bytes(32), roster, public, count) for roster in rosters]
     blobs = []
-    for context in contexts:
-        sealer = sealing.Sealer(key)
+    for site in range(sites):
+        plan, sealer = plans[site // COHORT], sealing.Sealer()
         with clock("prepare"):
-            sealer.prepare(count)
+            # A site also keeps masks for the keyholder that gets a seed, but uses those in a later round.
+            sealer.prepare([public[holder] for holder in plan.holders if holder not in plan.seeded], count)
         with clock("pack"):
-            plaintexts = packing.pack(values[context.sender], key.bits)
+            scalars = packing.pack(values[site], sealing.SCALAR_BITS)
         with clock("seal"):
-            blobs.append(sealer.seal(plaintexts, context).to_bytes())
+            blobs.append(sealer.seal(plan, site, scalars).to_bytes())
 
-    def parse(site: int) -> sealing.SealedUpdate:
-        return sealing.SealedUpdate.from_bytes(key, count, blobs[site])
+    def parse() -> list[sealing.SealedUpdate]:
+        return [sealing.SealedUpdate.from_bytes(plans[s // COHORT], s, blob) for s, blob in enumerate(blobs)]
 
-    given: dict[range, dict[int, bytes]] = {cohort: {} for cohort in cohorts}
-    for share in key_shares:
+    given: list[dict[int, bytes]] = [{} for _ in plans]
+    for holder, key in enumerate(keys):
         with clock("check"):
-            verdicts = sealing.check_updates(key, [(parse(context.sender), context) for context in contexts])
-        checked = [update for update in verdicts if update is not None]
-        require(len(checked) == sites)
-        for cohort in cohorts:
-            with clock("share"):
-                product = sealing.multiply(key, [checked[site] for site in cohort])
-                given[cohort][share.holder] = sealing.give_share(key, share, product).to_bytes()
-    openings = []
-    for cohort in cohorts:
-        with clock("combine"):
-            shares = {
-                holder: sealing.DecryptionShare.from_bytes(key, count, data)
-                for holder, data in given[cohort].items()
-            }
-            product = sealing.multiply(key, [parse(site) for site in cohort])
-            opening, _ = sealing.combine(key, product, shares)
-            openings.append(opening.to_bytes())
-            packing.unpack(opening.plaintexts, weights, COHORT, key.bits)
+            checked = sealing.check_updates(parse(), [holder])
+        for plan, totals in zip(plans, given, strict=True):
+            with clock("total"):
+                total = sealing.give_total(key, holder, [checked[site] for site in plan.sites])
+                totals[holder] = total.to_bytes() if total else b""
+
+    def totals_of(cohort: int) -> dict[int, sealing.Total]:
+        return {
+            holder: sealing.Total.from_bytes(plans[cohort], data) for holder, data in given[cohort].items()
+        }
+
+    with clock("open"):
+        updates = parse()
+        cohorts = [[updates[site] for site in plan.sites] for plan in plans]
+        opened = [
+            sealing.open_sum(plans[i], totals_of(i), sealing.add_points(u.commitments[0] for u in cohort))
+            for i, cohort in enumerate(cohorts)
+        ]
+    for _ in range(1 + len(keys)):
+        with clock("blame"):
+            claims = [(h, total, c) for i, c in enumerate(cohorts) for h, total in totals_of(i).items()]
+            require(all(sealing.totals_hold(claims)))
     for _ in range(sites):
-        with clock("verify"):
-            products = [sealing.multiply(key, [parse(site) for site in cohort]) for cohort in cohorts]
-            opened = [sealing.Opening.from_bytes(key, count, data) for data in openings]
-            sealing.verify_openings(key, zip(products, opened, strict=True))
-            sums = [packing.unpack(opening.plaintexts, weights, COHORT, key.bits) for opening in opened]
+        with clock("read"):
+            sums = [packing.read(each[:-1], weights, COHORT, sealing.SCALAR_BITS) for each in opened]
         require(np.array_equal(sums, values.reshape(-1, COHORT, weights).sum(axis=1)))
-    return clock.seconds
+    return clock.seconds, len(blobs[0])
 
 
-def paillier_peers(key: sealing.ThresholdKey, private: PaillierPrivateKey) -> dict[str, float]:
-    """Seconds a ciphertext: phe, and Damgård and Jurik's 2-of-3 threshold decryption without its proofs."""
-    clock, n, n_squared, delta = Clock(), key.n, key.n_squared, key.delta
-    plaintexts = [secrets.randbelow(n // 4) for _ in range(PEER_SAMPLE)]
+def phe_seconds(private: PaillierPrivateKey) -> dict[str, float]:
+    """For one ciphertext."""
+    clock, key = Clock(), private.public_key
+    plaintexts = [secrets.randbelow(key.n // 4) for _ in range(PEER_SAMPLE)]
     with clock("phe_encrypt"):
-        ciphertexts = [key.paillier.raw_encrypt(plaintext) for plaintext in plaintexts]
+        ciphertexts = [key.raw_encrypt(plaintext) for plaintext in plaintexts]
     with clock("phe_add"):
-        doubled = [mulmod(c, c, n_squared) for c in ciphertexts]
+        doubled = [mulmod(c, c, key.nsquare) for c in ciphertexts]
     with clock("phe_decrypt"):
         decrypted = [private.raw_decrypt(c) for c in doubled]
     require(decrypted == [2 * plaintext for plaintext in plaintexts])
-
-    order = (private.p // 2) * (private.q // 2)
-    secret, slope = order * pow(order, -1, n), secrets.randbelow(n * order)
-    with clock("textbook_shares"):
-        first, second = (
-            [powmod(c, 2 * delta * ((secret + slope * x) % (n * order)), n_squared) for c in ciphertexts]
-            for x in (1, 2)
-        )
-    with clock("textbook_combine"):
-        unscale = pow(4 * delta**2, -1, n)
-        opened = [
-            powmod(a, 4 * delta, n_squared) * powmod(b, -2 * delta, n_squared) % n_squared // n * unscale % n
-            for a, b in zip(first, second, strict=True)
-        ]
-    require(opened == plaintexts)
     return {step: seconds / PEER_SAMPLE for step, seconds in clock.seconds.items()}
 
 
@@ -160,29 +141,26 @@ def measure(settings: argparse.Namespace) -> dict[str, Any]:
     sites, weights, bits = settings.sites, settings.weights, settings.key_bits
     charter = Charter(model={}, training={}, weight_count=weights, slot_bits=settings.slot_bits)
     packing = charter.packing_for([(1 << COHORT) - 1])
-    # The peers need the whole private key, which the real ceremony never hands out.
-    key, key_shares, private = deal_insecure_key(bits, KEYHOLDERS)
     values = np.random.default_rng(0).integers(-packing.limit, packing.limit + 1, (sites, weights))
-    once = Clock()
+    count, once = packing.plaintext_count(weights, sealing.SCALAR_BITS), Clock()
+    with once("keys"):
+        keys = [sealing.PrivateKey.generate(bits) for _ in range(KEYHOLDERS)]
     with once("tables"):
-        sealing.Sealer(key)
+        sealing.Sealer().prepare([key.public for key in keys], 0)
+    passes = []
     # Ours and theirs take turns, so that a busy machine slows both alike.
-    passes = [
-        tocsin_round(key, key_shares, packing, values) | paillier_peers(key, private)
-        for _ in range(settings.repeats)
-    ]
+    for number in range(settings.repeats):
+        seconds, update_bytes = tocsin_round(keys, packing, values, number)
+        passes.append(seconds | phe_seconds(keys[0].paillier))
     t = {step: min(one[step] for one in passes) for step in passes[0]}
     job = {"key_bits": bits, "sites": sites, "repeats": 3 * settings.repeats}
     heu = outside_peer(settings.peers, "sf-heu", job | {"plaintexts": packing.pack(values[0], bits)})
     ckks = outside_peer(settings.peers, "tenseal", job | {"values": values[0].tolist()})
 
-    count, cohorts = packing.plaintext_count(weights, bits), sites // COHORT
-    steps = {step: t[step] for step in ("prepare", "pack", "seal", "check", "share", "combine", "verify")}
+    steps = {step: seconds for step, seconds in t.items() if not step.startswith("phe_")}
     whole, pack_ms = sum(steps.values()), 1e3 * t["pack"] / sites
     seal_ms, prepare_ms = pack_ms + 1e3 * t["seal"] / sites, 1e3 * t["prepare"] / sites
-    share_ms = 1e3 * t["share"] / (KEYHOLDERS * cohorts * count)
-    open_ms = key.threshold * share_ms + 1e3 * t["combine"] / (cohorts * count)
-    upload = sealing.SealedUpdate.size(key, count) / weights
+    upload = update_bytes / weights
     # Each site encrypts; with one key shared by all, each site also decrypts.
     per_site, wide = t["phe_encrypt"] + t["phe_add"], math.ceil(weights / ((bits - 1) // 16))
     rows = [
@@ -201,24 +179,20 @@ def measure(settings: argparse.Namespace) -> dict[str, Any]:
             wide * sites * (per_site + t["phe_decrypt"]),
         ),
         Row(
-            "one share, a ciphertext",
-            "textbook threshold Paillier",
-            "ms",
-            share_ms,
-            1e3 * t["textbook_shares"] / 2,
-        ),
-        Row(
-            "two shares and combining, a ciphertext",
-            "textbook threshold Paillier",
-            "ms",
-            open_ms,
-            1e3 * (t["textbook_shares"] + t["textbook_combine"]),
+            "round",
+            "phe, Tocsin's slots, shared key (extrapolated)",
+            "s",
+            whole,
+            packing.plaintext_count(weights, bits) * sites * (per_site + t["phe_decrypt"]),
         ),
         Row("upload, a weight", "float32", "bytes", upload, np.dtype(np.float32).itemsize),
-        Row("upload, a weight", "phe, a ciphertext a weight", "bytes", upload, 2 * key.width),
+        Row("upload, a weight", "phe, a ciphertext a weight", "bytes", upload, 2 * bits // 8),
     ]
     if "skipped" not in heu:
-        peer, theirs = f"HEU {heu['version']} ZPaillier, same packing", pack_ms + 1e3 * heu["seal_seconds"]
+        peer, theirs = (
+            f"HEU {heu['version']} ZPaillier, same slots, one key",
+            pack_ms + 1e3 * heu["seal_seconds"],
+        )
         rows += [
             Row("sealing, masks ready", peer, "ms", seal_ms, theirs),
             Row("sealing, masks counted", peer, "ms", seal_ms + prepare_ms, theirs),
@@ -238,7 +212,10 @@ def measure(settings: argparse.Namespace) -> dict[str, Any]:
             "slot_bits": charter.slot_bits,
             "powers": "OpenSSL" if libcrypto() else "GMP",
         },
-        "ciphertexts": count,
+        "scalars": count,
+        "ciphertexts": (KEYHOLDERS - KEYHOLDERS // 2) * plaintexts_for(count, keys[0].public)
+        + KEYHOLDERS // 2,
+        "key_seconds": once.seconds["keys"] / KEYHOLDERS,
         "round_seconds": steps,
         "table_seconds": once.seconds["tables"],
         "rows": [

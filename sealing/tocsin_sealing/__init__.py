@@ -1,4 +1,4 @@
-"""Packed threshold Paillier with proofs. No I/O.
+"""Verifiable secret sharing under each keyholder's own Paillier key. No I/O.
 
 Names load on first use, because the command line imports this package's errors before it parses anything.
 """
@@ -9,34 +9,29 @@ from typing import TYPE_CHECKING
 from tocsin_sealing.errors import CannotOpen, InvalidProof, Malformed, OutOfRange, SealingError
 
 if TYPE_CHECKING:
-    from tocsin_sealing.dealing import deal_key
-    from tocsin_sealing.keys import KEY_SIZES, MAX_KEYHOLDERS, MIN_KEYHOLDERS, KeyShare, ThresholdKey
-    from tocsin_sealing.openings import Opening, combine, verify_opening, verify_openings
+    from tocsin_sealing.commitments import SCALAR_BITS, add_points
+    from tocsin_sealing.complaints import Complaint, complain, verify_complaint
+    from tocsin_sealing.keys import KEY_SIZES, MAX_KEYHOLDERS, MIN_KEYHOLDERS, PrivateKey, PublicKey
     from tocsin_sealing.packing import Packing
+    from tocsin_sealing.plan import Plan
     from tocsin_sealing.sealer import Sealer
-    from tocsin_sealing.shares import DecryptionShare, Product, give_share, multiply
-    from tocsin_sealing.updates import CheckedUpdate, Context, SealedUpdate, check_update, check_updates
-    from tocsin_sealing.wrapping import (
-        decrypt_with,
-        encrypt_to,
-        new_wrapping_key,
-        unwrap_share,
-        wrap_share,
-        wrapping_public_key,
-    )
+    from tocsin_sealing.totals import Total, give_total, open_sum, totals_hold
+    from tocsin_sealing.updates import CheckedUpdate, SealedUpdate, check_update, check_updates
+    from tocsin_sealing.wrapping import decrypt_with, encrypt_to, new_wrapping_key, wrapping_public_key
 else:
 
     def __getattr__(name):
         if name in __all__:
             for module in (
                 "packing",
-                "keys",
-                "updates",
-                "shares",
-                "openings",
-                "sealer",
-                "dealing",
                 "wrapping",
+                "commitments",
+                "keys",
+                "plan",
+                "updates",
+                "totals",
+                "complaints",
+                "sealer",
             ):
                 if name in (names := vars(import_module(f"{__name__}.{module}"))):
                     return names[name]
@@ -47,33 +42,31 @@ __all__ = [
     "KEY_SIZES",
     "MAX_KEYHOLDERS",
     "MIN_KEYHOLDERS",
+    "SCALAR_BITS",
     "CannotOpen",
     "CheckedUpdate",
-    "Context",
-    "DecryptionShare",
+    "Complaint",
     "InvalidProof",
-    "KeyShare",
     "Malformed",
-    "Opening",
     "OutOfRange",
     "Packing",
-    "Product",
+    "Plan",
+    "PrivateKey",
+    "PublicKey",
     "SealedUpdate",
     "Sealer",
     "SealingError",
-    "ThresholdKey",
+    "Total",
+    "add_points",
     "check_update",
     "check_updates",
-    "combine",
-    "deal_key",
+    "complain",
     "decrypt_with",
     "encrypt_to",
-    "give_share",
-    "multiply",
+    "give_total",
     "new_wrapping_key",
-    "unwrap_share",
-    "verify_opening",
-    "verify_openings",
-    "wrap_share",
+    "open_sum",
+    "totals_hold",
+    "verify_complaint",
     "wrapping_public_key",
 ]

@@ -5,12 +5,14 @@ their vectors do, so a contract can check a cohort's sum against the sum of its 
 """
 
 import os
+import secrets
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import count
+from itertools import count, zip_longest
+from operator import mul
 from typing import Any
 
-from eth_hash.auto import keccak
+from eth_utils.crypto import keccak
 from gmpy2 import powmod
 from zksnake._algebra import ec_bn254
 
@@ -23,6 +25,8 @@ FIELD = 218882428718392752222464057452572750886963111572978236626890378946452262
 ORDER = 21888242871839275222246405745257275088548364400416034343698204186575808495617
 SCALAR_BITS = 254
 """What `Packing` takes as `key_bits` to make scalars: they are then below 2**253, and so below `ORDER`."""
+
+SCALAR_BYTES = 32
 
 Point = tuple[int, int]
 IDENTITY: Point = (0, 0)
@@ -47,6 +51,20 @@ def is_on_curve(point: Point) -> bool:
 
 def commit(scalars: Sequence[int]) -> Point:
     return _sum([_native_generator(i) for i in range(len(scalars))], scalars)
+
+
+def openings_hold(claims: Sequence[tuple[Sequence[int], Point]]) -> list[bool]:
+    """Whether each vector is the one that its point commits to. When all are, this costs one commitment.
+
+    The claims are folded with fresh 128-bit coefficients, so a false one passes with chance 2**-128.
+    """
+    if len(claims) > 1:
+        factors = [secrets.randbits(128) for _ in claims]
+        columns = zip_longest(*(scalars for scalars, _ in claims), fillvalue=0)
+        folded = [sum(map(mul, factors, column)) for column in columns]
+        if commit(folded) == weighted_sum([point for _, point in claims], factors):
+            return [True] * len(claims)
+    return [commit(scalars) == point for scalars, point in claims]
 
 
 def add_points(points: Iterable[Point]) -> Point:

@@ -16,8 +16,8 @@ class Malformed(SealingError):
 
 
 class InvalidProof(SealingError):
-    """A well-formed update or opening fails its proof."""
+    """A well-formed key, update, total or complaint fails its proof."""
 
 
 class CannotOpen(SealingError):
-    """The decryption shares at hand hold no correct majority; more shares may still open the sum."""
+    """The totals at hand hold no correct majority; more totals may still open the sum."""

@@ -1,52 +1,63 @@
-"""The federation's public key, and one keyholder's share of the private key."""
+"""A keyholder's own Paillier key, and the proof that lets others encrypt to it."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import gmpy2
 from gmpy2 import mpz
-from phe import PaillierPublicKey
+from phe import PaillierPrivateKey, PaillierPublicKey
+from phe.util import getprimeover
 
-from tocsin_sealing.errors import Malformed, SealingError
+from tocsin_sealing.errors import InvalidProof, Malformed, SealingError
+from tocsin_sealing.openssl import public_power, secret_power
 from tocsin_sealing.wire import HEADER_BYTES, Format, digest
 
 KEY_SIZES = (2048, 3072)
-MIN_KEYHOLDERS = 2
+MIN_KEYHOLDERS = 3
 MAX_KEYHOLDERS = 7
 SECURITY_BITS = 128
 
-_KEY = Format("public key", b"TSPK")
-_SHARE = Format("key share", b"TSKS")
-_FINGERPRINT_BYTES = 32
-# A share is below 2**SECURITY_BITS · Δ² · n · (1 + 7 + 7² + 7³), with Δ at most 7!: 162 bits more than n.
-_SHARE_MARGIN_BYTES = 21
+# If a prime above 2**16 divides both n and φ(n), under 2**-16 of all numbers have an n-th root.
+_SMALLEST_FACTOR_BITS = 16
+PROOF_ROOTS = SECURITY_BITS // _SMALLEST_FACTOR_BITS
+
+_PRIVATE = Format("private key", b"TSSK")
 
 
 @dataclass(frozen=True)
-class ThresholdKey:
-    """A Paillier modulus whose private key is split so that any majority of `keyholders` can open a sum."""
+class PublicKey:
+    """A modulus n with gcd(n, φ(n)) = 1, so that a ciphertext has exactly one plaintext.
+
+    Take another's key only from `proven`. Nothing shows that n is hard to factor: a weak key gives away its own
+    holder's shares, as that holder could anyway.
+    """
 
     n: int = field(repr=False)
-    keyholders: int
-
-    sizes: ClassVar[tuple[int, ...]] = KEY_SIZES
-
-    def __post_init__(self) -> None:
-        self.check_settings(self.bits, self.keyholders)
-        if self.n < 0 or gmpy2.gcd(self.n, gmpy2.primorial(1000)) != 1:
-            raise Malformed("The public key is not a product of large primes.")
 
     @classmethod
-    def check_settings(cls, bits: int, keyholders: int) -> None:
-        if bits not in cls.sizes:
-            raise SealingError(f"A key has {' or '.join(map(str, cls.sizes))} bits, not {bits}.")
-        if not MIN_KEYHOLDERS <= keyholders <= MAX_KEYHOLDERS:
-            raise SealingError(
-                f"A key has {MIN_KEYHOLDERS} to {MAX_KEYHOLDERS} keyholders, not {keyholders}."
+    def proven(cls, modulus: bytes, proof: bytes, owner: bytes) -> Self:
+        """`owner` names the keyholder and its federation, so that nobody can pass off another's key as its own."""
+        key = cls(int.from_bytes(modulus))
+        if key.bits not in KEY_SIZES or len(modulus) != key.width:
+            raise Malformed(f"A key has {' or '.join(map(str, KEY_SIZES))} bits, not {key.bits}.")
+        if len(proof) != PROOF_ROOTS * key.width:
+            raise Malformed(f"The key's proof has {len(proof)} bytes instead of {PROOF_ROOTS * key.width}.")
+        challenges = key.challenges(owner)
+        # A base that shared a factor with n would make honest sites' ciphertexts look malformed.
+        if (
+            gmpy2.gcd(
+                key.n, gmpy2.primorial(1 << _SMALLEST_FACTOR_BITS) * math.prod(challenges, start=key.root)
             )
+            != 1
+        ):
+            raise InvalidProof("The key has a small factor.")
+        for i, challenge in enumerate(challenges):
+            root = int.from_bytes(proof[i * key.width : (i + 1) * key.width])
+            if root >= key.n or public_power(root, key.n, key.n) != challenge:
+                raise InvalidProof("The key does not prove that it is a Paillier key of its keyholder.")
+        return key
 
     @property
     def bits(self) -> int:
@@ -58,76 +69,81 @@ class ThresholdKey:
         return self.bits // 8
 
     @property
-    def threshold(self) -> int:
-        return self.keyholders // 2 + 1
-
-    @property
-    def delta(self) -> int:
-        """Δ, which clears the denominator of every Lagrange coefficient."""
-        return math.factorial(self.keyholders)
+    def modulus(self) -> bytes:
+        return self.n.to_bytes(self.width)
 
     @cached_property
-    def paillier(self) -> PaillierPublicKey:
-        return PaillierPublicKey(int(self.n))
+    def n_squared(self) -> mpz:
+        return mpz(self.n) ** 2
 
     @cached_property
-    def n_squared(self) -> int:
-        return int(self.paillier.nsquare)
+    def root(self) -> int:
+        """h. The randomness of every ciphertext is a power of it."""
+        return -(self._hashed("base") ** 2) % self.n
 
     @cached_property
-    def fingerprint(self) -> bytes:
-        return digest("key", self.to_bytes(), size=_FINGERPRINT_BYTES)
+    def base(self) -> mpz:
+        """hⁿ mod n. Modulo n, every ciphertext is a power of it."""
+        return public_power(self.root, self.n, self.n)
 
-    def require_units(self, numbers: Iterable[int], modulus: int, name: str) -> None:
-        """Zero, or a multiple of a factor of n, would satisfy a proof whatever the plaintext."""
-        n, product = mpz(self.n), mpz(1)
-        for number in numbers:
-            product = product * number % n if 0 < number < modulus else 0
-        if gmpy2.gcd(product, n) != 1:
-            raise Malformed(f"{name} is out of range or not coprime to the key.")
+    def challenges(self, owner: bytes) -> list[int]:
+        return [self._hashed("key proof", owner, bytes([i])) for i in range(PROOF_ROOTS)]
 
-    def require_same(self, other: "ThresholdKey", name: str) -> None:
-        if other != self:
-            raise SealingError(f"{name} belongs to another key.")
+    def _hashed(self, purpose: str, *parts: bytes) -> int:
+        size = self.width + SECURITY_BITS // 8
+        return int.from_bytes(digest(purpose, self.modulus, *parts, size=size)) % self.n
+
+
+class PrivateKey:
+    """`phe`'s key, with its exponentiations done in constant time."""
+
+    def __init__(self, p: int, q: int) -> None:
+        self.public = PublicKey(p * q)
+        self.paillier = PaillierPrivateKey(PaillierPublicKey(p * q), p, q)
+
+    @classmethod
+    def generate(cls, bits: int = KEY_SIZES[0]) -> Self:
+        """Masks from a fixed base need p ≡ q ≡ 3 mod 4 and gcd(p - 1, q - 1) = 2."""
+        if bits not in KEY_SIZES:
+            raise SealingError(f"A key has {' or '.join(map(str, KEY_SIZES))} bits, not {bits}.")
+        primes: list[int] = []
+        while True:
+            if (p := getprimeover(bits // 2)) % 4 == 3 and p.bit_length() == bits // 2:
+                for q in primes:
+                    if (p * q).bit_length() == bits and math.gcd(p - 1, q - 1) == 2:
+                        return cls(p, q)
+                primes.append(p)
+
+    def prove(self, owner: bytes) -> bytes:
+        """The n-th roots of hashed numbers (Goldberg, Reyzin, Sagga and Baldimtsi)."""
+        key = self.public
+        return b"".join(self.nth_root(challenge).to_bytes(key.width) for challenge in key.challenges(owner))
+
+    def decrypt(self, ciphertext: int) -> int:
+        key = self.paillier
+        halves = (
+            key.l_function(secret_power(ciphertext % square, prime - 1, square), prime) * factor % prime
+            for prime, square, factor in ((key.p, key.psquare, key.hp), (key.q, key.qsquare, key.hq))
+        )
+        return int(key.crt(*halves))
+
+    def nth_root(self, number: int) -> int:
+        """Modulo n. Of a ciphertext, that is its randomness, with which anyone can decrypt it."""
+        key, n = self.paillier, self.public.n
+        halves = (secret_power(number % prime, pow(n, -1, prime - 1), prime) for prime in (key.p, key.q))
+        root = int(key.crt(*halves))
+        # A root that a fault had made wrong in one half would give the factors away.
+        if public_power(root, n, n) != number % n:
+            raise SealingError("The private key does not take roots: it is damaged.")
+        return root
 
     def to_bytes(self) -> bytes:
-        return _KEY.encode([self.keyholders, self.n], [1, self.width])
+        """The factors in the clear."""
+        return _PRIVATE.encode([self.paillier.p, self.paillier.q], [self.public.width // 2] * 2)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        width = max(len(data) - HEADER_BYTES - 1, 0)
-        keyholders, n = _KEY.decode(data, [1, width])
-        if n.bit_length() != 8 * width:
-            raise Malformed("The public key's modulus does not fill its field.")
-        return cls(n, keyholders)
-
-
-@dataclass(frozen=True)
-class KeyShare:
-    """The secret of keyholder number `holder`, counted from 0: the dealer's polynomial at holder + 1."""
-
-    key: ThresholdKey
-    holder: int
-    secret: int = field(repr=False)
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.holder < self.key.keyholders:
-            raise Malformed(f"A key of {self.key.keyholders} keyholders has no keyholder {self.holder}.")
-        if not 0 < self.secret < 256 ** self._widths(self.key)[-1]:
-            raise Malformed("The key share is out of range.")
-
-    @staticmethod
-    def _widths(key: ThresholdKey) -> list[int]:
-        return [_FINGERPRINT_BYTES, 1, key.width + _SHARE_MARGIN_BYTES]
-
-    def to_bytes(self) -> bytes:
-        """The share in the clear: as secret as the share itself."""
-        numbers = [int.from_bytes(self.key.fingerprint), self.holder, self.secret]
-        return _SHARE.encode(numbers, self._widths(self.key))
-
-    @classmethod
-    def from_bytes(cls, key: ThresholdKey, data: bytes) -> Self:
-        fingerprint, holder, secret = _SHARE.decode(data, cls._widths(key))
-        if fingerprint != int.from_bytes(key.fingerprint):
-            raise Malformed("The key share belongs to another key.")
-        return cls(key, holder, secret)
+        p, q = _PRIVATE.decode(data, [(len(data) - HEADER_BYTES) // 2] * 2)
+        if (p * q).bit_length() not in KEY_SIZES or p == q or not (gmpy2.is_prime(p) and gmpy2.is_prime(q)):
+            raise Malformed("The private key is damaged.")
+        return cls(p, q)

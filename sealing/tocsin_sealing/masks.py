@@ -7,9 +7,8 @@ from functools import lru_cache
 import numpy as np
 from gmpy2 import invert, mpz, powmod
 
-from tocsin_sealing.keys import SECURITY_BITS, ThresholdKey
+from tocsin_sealing.keys import MAX_KEYHOLDERS, PublicKey
 from tocsin_sealing.powers import nth_power
-from tocsin_sealing.wire import digest
 
 # 8 tables of 2**10 entries. One more tooth would double the memory and set-up time to save under a tenth.
 _TEETH = 10
@@ -18,7 +17,7 @@ _TABLES = 8
 
 @dataclass(frozen=True, repr=False)
 class Mask:
-    """`value` is (root**exponent)**n modulo n². Either field gives away whatever it hides."""
+    """`value` is (key.root**exponent)**n modulo n². Either field gives away whatever it hides."""
 
     exponent: int
     value: mpz
@@ -31,14 +30,12 @@ class FixedBase:
     much as multiplying by e, and the values of t only have to be added up.
     """
 
-    def __init__(self, key: ThresholdKey) -> None:
+    def __init__(self, key: PublicKey) -> None:
         self._n = n = mpz(key.n)
         self._n_squared = n * n
-        seed = int.from_bytes(digest("base", key.n.to_bytes(key.width), size=key.width + SECURITY_BITS // 8))
-        self.root = -(mpz(seed) ** 2) % n
         self._steps = -(-key.bits // (2 * _TEETH * _TABLES))
         self.exponent_bits = self._steps * _TEETH * _TABLES
-        base = nth_power(self.root, n)
+        base = nth_power(key.root, n)
         teeth = [base]
         while len(teeth) < _TEETH * _TABLES:
             teeth.append(powmod(teeth[-1], 1 << self._steps, self._n_squared))
@@ -73,7 +70,7 @@ class FixedBase:
         return Mask(int.from_bytes(secret, "little") + self._offset, value * (1 + shift % n * n) % n_squared)
 
 
-@lru_cache(maxsize=2)
-def fixed_base(key: ThresholdKey) -> FixedBase:
+@lru_cache(maxsize=MAX_KEYHOLDERS)
+def fixed_base(key: PublicKey) -> FixedBase:
     """Sites that share a process share the tables."""
     return FixedBase(key)

@@ -1,10 +1,11 @@
 """Exponentiation whose running time depends on its inputs: for public numbers only."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from gmpy2 import mpz, powmod
+from gmpy2 import gcd, mpz, powmod
 
+from tocsin_sealing.errors import Malformed
 from tocsin_sealing.openssl import public_power
 
 
@@ -29,6 +30,15 @@ def product_of_powers(bases: Sequence[int], exponents: Sequence[int], modulus: i
     return powmod(values[i], -largest, m)
 
 
+def require_units(n: int, numbers: Iterable[int], modulus: int, name: str) -> None:
+    """Zero, or a multiple of a factor of n, would satisfy a proof whatever the plaintext."""
+    product = mpz(1)
+    for number in numbers:
+        product = product * number % n if 0 < number < modulus else 0
+    if gcd(product, n) != 1:
+        raise Malformed(f"{name} is out of range or not coprime to the key.")
+
+
 def nth_power(base: int, n: int) -> mpz:
-    """baseⁿ mod n², which depends only on base mod n. The costliest step of opening a sum."""
+    """baseⁿ mod n², which depends only on base mod n."""
     return public_power(base % n, n, n * n)

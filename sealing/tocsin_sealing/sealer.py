@@ -1,112 +1,98 @@
-"""A site's side: encrypt plaintexts and prove knowledge of them, with the slow parts done ahead."""
+"""A site's side: share an update, commit to it, encrypt the shares, and prove that it knows them."""
 
-import os
 import secrets
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from operator import mul
-from typing import Any, Generic, NoReturn, TypeVar
-from weakref import WeakSet
 
-from gmpy2 import mpz
-
+from tocsin_sealing.commitments import ORDER, Point, commit
 from tocsin_sealing.errors import SealingError
-from tocsin_sealing.keys import ThresholdKey
-from tocsin_sealing.masks import fixed_base
+from tocsin_sealing.keys import PublicKey
+from tocsin_sealing.masks import Mask, fixed_base
 from tocsin_sealing.openssl import secret_power
-from tocsin_sealing.updates import Context, SealedUpdate, derive_challenges
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True, repr=False)
-class _Nonce:
-    """The proof's first move: `commitment` encrypts `plaintext` with randomness `root`."""
-
-    plaintext: int
-    root: int
-    commitment: int
-
-
-class _Stock(Generic[T]):
-    """Secrets made ahead. Each is handed out once, even across threads, and never to a forked child."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make = make
-        self._items: deque[T] = deque()
-        _STOCKS.add(self)
-
-    def fill(self, count: int) -> None:
-        while len(self._items) < count:
-            self._items.append(self._make())
-
-    def discard(self) -> None:
-        self._items.clear()
-
-    def take(self) -> T:
-        try:
-            return self._items.popleft()
-        except IndexError:
-            return self._make()
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("Masks cannot be copied or stored: using one twice reveals an update.")
-
-
-_STOCKS: WeakSet[_Stock[Any]] = WeakSet()
-
-
-def _discard_stocks() -> None:
-    for stock in _STOCKS:
-        stock.discard()
-
-
-# Comparing process ids would not do: a descendant can be given the id of the process that made the masks.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_discard_stocks)
+from tocsin_sealing.plan import SEED_BITS, Plan, plaintexts_for
+from tocsin_sealing.stock import Stock
+from tocsin_sealing.updates import (
+    SealedShare,
+    SealedUpdate,
+    coefficients_of,
+    commitment_challenge,
+    response_bytes,
+    share_challenge,
+    statement_of,
+)
 
 
 class Sealer:
-    """Seals updates under one key. One thread may `prepare` while another seals."""
+    """One thread may `prepare` while another seals."""
 
-    def __init__(self, key: ThresholdKey) -> None:
-        self.key = key
-        self._base = fixed_base(key)
-        self._masks = _Stock(self._base.draw)
-        self._nonces = _Stock(self._draw_nonce)
+    def __init__(self) -> None:
+        self._masks: dict[PublicKey, Stock[Mask]] = {}
 
-    def prepare(self, count: int) -> None:
-        """Top up to what one update of `count` plaintexts needs. Optional: `seal` makes what is missing."""
-        self._nonces.fill(1)
-        self._masks.fill(count)
+    def prepare(self, keys: Iterable[PublicKey], count: int) -> None:
+        """Makes the masks for one update of `count` scalars, and forgets those for other keys. Optional."""
+        self._masks = {key: self._stock(key) for key in keys}
+        for key, stock in list(self._masks.items()):
+            stock.fill(plaintexts_for(count, key))
 
-    def seal(self, plaintexts: Sequence[int], context: Context) -> SealedUpdate:
-        n, n_squared = mpz(self.key.n), mpz(self.key.n_squared)
+    def seal(self, plan: Plan, sender: int, scalars: Sequence[int]) -> SealedUpdate:
         # A float would turn the arithmetic below into floating point.
-        if not plaintexts or not all(isinstance(m, int | mpz) and 0 <= m < n for m in plaintexts):
-            raise SealingError("An update is one or more plaintexts: integers from 0 to n - 1.")
-        masks = [self._masks.take() for _ in plaintexts]
-        nonce = self._nonces.take()
-        ciphertexts = tuple(
-            int((1 + plaintext * n) * mask.value % n_squared)
-            for plaintext, mask in zip(plaintexts, masks, strict=True)
-        )
-        coefficients, challenge = derive_challenges(self.key, context, ciphertexts, nonce.commitment)
-        folded_plaintext = sum(map(mul, coefficients, plaintexts))
-        folded_exponent = sum(map(mul, coefficients, (mask.exponent for mask in masks)))
-        return SealedUpdate(
-            self.key,
-            ciphertexts,
-            nonce.commitment,
-            int((nonce.plaintext + challenge * folded_plaintext) % n),
-            int(nonce.root * secret_power(self._base.root, challenge * folded_exponent, n) % n),
-        )
+        if len(scalars) != plan.count or not all(isinstance(s, int) and 0 <= s < ORDER for s in scalars):
+            raise SealingError(f"An update is {plan.count} scalars: integers below the curve's order.")
+        if len(plan.holders) < plan.threshold:
+            raise SealingError(
+                f"Only {len(plan.holders)} keyholders have a usable key, and opening a sum takes {plan.threshold}."
+            )
+        vector = [*scalars, secrets.randbelow(ORDER)]
+        seeds = {holder: secrets.randbits(SEED_BITS) for holder in plan.seeded}
+        committed = [vector, *map(plan.expand, seeds.values())]
+        plaintexts = {
+            holder: [seeds[holder]]
+            if holder in seeds
+            else plan.pad(plan.share_from(committed, holder), holder)
+            for holder in plan.holders
+        }
+        return self.encrypt(plan, sender, vector, tuple(map(commit, committed)), plaintexts)
 
-    def _draw_nonce(self) -> _Nonce:
-        n, n_squared = self.key.n, self.key.n_squared
-        # A root from the fixed base would be far cheaper, but too short to hide the masks in the response.
-        plaintext, root = secrets.randbelow(n), 1 + secrets.randbelow(n - 1)
-        return _Nonce(
-            plaintext, root, int((1 + plaintext * n) * secret_power(root, n, n_squared) % n_squared)
-        )
+    def encrypt(
+        self,
+        plan: Plan,
+        sender: int,
+        vector: Sequence[int],
+        commitments: tuple[Point, ...],
+        plaintexts: Mapping[int, Sequence[int]],
+    ) -> SealedUpdate:
+        """The second half of `seal`. Its proofs say nothing of whether the plaintexts are shares of `vector`."""
+        if sender not in plan.sites:
+            raise SealingError(f"Site {sender} is not on the roster that its update names.")
+        exponents, ciphertexts = {}, {}
+        for holder in plan.holders:
+            key = plan.key(holder)
+            masks = [self._stock(key).take() for _ in plaintexts[holder]]
+            exponents[holder] = [mask.exponent for mask in masks]
+            ciphertexts[holder] = tuple(
+                int((1 + plaintext * key.n) * mask.value % key.n_squared)
+                for plaintext, mask in zip(plaintexts[holder], masks, strict=True)
+            )
+        statement = statement_of(plan, sender, commitments, ciphertexts)
+        shares = {
+            holder: SealedShare(
+                ciphertexts[holder], *_prove(statement, holder, plan.key(holder), exponents[holder])
+            )
+            for holder in plan.holders
+        }
+        nonces = [secrets.randbelow(ORDER) for _ in vector]
+        nonce = commit(nonces)
+        challenge = commitment_challenge(statement, nonce)
+        responses = tuple((k + challenge * scalar) % ORDER for k, scalar in zip(nonces, vector, strict=True))
+        return SealedUpdate(plan, sender, commitments, shares, nonce, responses)
+
+    def _stock(self, key: PublicKey) -> Stock[Mask]:
+        return self._masks.get(key) or self._masks.setdefault(key, Stock(fixed_base(key).draw))
+
+
+def _prove(statement: bytes, holder: int, key: PublicKey, exponents: Sequence[int]) -> tuple[int, int]:
+    # Every nonce has the same length, and leaves the response room to grow.
+    bits = 8 * response_bytes(key) - 2
+    nonce = 1 << bits | secrets.randbits(bits)
+    challenge = share_challenge(statement, holder, key, secret_power(key.base, nonce, key.n))
+    return challenge, nonce + sum(map(mul, coefficients_of(challenge, len(exponents)), exponents))

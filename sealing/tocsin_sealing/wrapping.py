@@ -1,21 +1,19 @@
-"""A secret on its way to one member, such as a key share from the dealer: HPKE (RFC 9180) to an X25519 key."""
+"""A secret on its way to one member, such as an invitation or an alert batch: HPKE (RFC 9180) to an X25519 key."""
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from tocsin_sealing.errors import Malformed, SealingError
-from tocsin_sealing.keys import KeyShare, ThresholdKey
-from tocsin_sealing.wire import HEADER_BYTES, Format, digest
+from tocsin_sealing.wire import digest
 
 WRAPPING_KEY_BYTES = 32
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
-_WRAPPED = Format("wrapped key share", b"TSWS")
 
 
 def new_wrapping_key() -> bytes:
-    """A keyholder's private X25519 key."""
+    """A member's private X25519 key."""
     return X25519PrivateKey.generate().private_bytes_raw()
 
 
@@ -38,19 +36,6 @@ def decrypt_with(private: bytes, box: bytes, purpose: str, *context: bytes) -> b
         raise SealingError(
             f"The {purpose} is damaged, or was wrapped for another member or federation."
         ) from error
-
-
-def wrap_share(share: KeyShare, public: bytes, context: bytes) -> bytes:
-    """Encrypt a share to its holder. `context` names the federation or holder; unwrapping needs the same."""
-    box = encrypt_to(public, share.to_bytes(), "key share", share.key.fingerprint, context)
-    return _WRAPPED.encode([int.from_bytes(box)], [len(box)])
-
-
-def unwrap_share(key: ThresholdKey, wrapped: bytes, private: bytes, context: bytes) -> KeyShare:
-    """Anyone can wrap, so `wrapped` must come from a source that vouches for the dealer."""
-    _WRAPPED.decode(wrapped, [len(wrapped) - HEADER_BYTES])
-    data = decrypt_with(private, wrapped[HEADER_BYTES:], "key share", key.fingerprint, context)
-    return KeyShare.from_bytes(key, data)
 
 
 def _private_key(private: bytes) -> X25519PrivateKey:

@@ -1,13 +1,10 @@
 import math
-import random
 
-import gmpy2
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.sealing.federation import dealt, seeded
-from tocsin_sealing import primes
+from tests.sealing.federation import key_of, seeded
+from tocsin_sealing.commitments import IDENTITY, ORDER, add_points, commit, generator, openings_hold
 from tocsin_sealing.masks import fixed_base
 from tocsin_sealing.powers import nth_power, product_of_powers
 
@@ -29,34 +26,28 @@ def test_an_nth_power_equals_the_plain_one(base, half):
     assert nth_power(base, n) == pow(base, n, n * n)
 
 
-@pytest.mark.parametrize("bits", [512, 1024, 2048])
-def test_a_mask_is_phes_encryption_of_zero_with_a_long_exponent(bits):
-    key, _, _ = dealt(bits, 3)
-    base = fixed_base(key)
-    masks = [base.draw() for _ in range(64)]
+def test_a_mask_is_phes_encryption_of_zero_with_a_long_exponent():
+    key = key_of(0)
+    masks = [fixed_base(key.public).draw() for _ in range(64)]
     for mask in masks[:3]:
-        assert mask.value == key.paillier.raw_encrypt(0, r_value=int(pow(base.root, mask.exponent, key.n)))
-    for bit in range(bits // 2):
+        randomness = pow(key.public.root, mask.exponent, key.public.n)
+        assert mask.value == key.paillier.public_key.raw_encrypt(0, r_value=randomness)
+    for bit in range(1024):
         assert {mask.exponent >> bit & 1 for mask in masks} == {0, 1}
 
 
-def test_the_fixed_base_generates_every_number_of_jacobi_symbol_one():
-    key, _, private = dealt(512, 3)
-    root, p, q = fixed_base(key).root, private.p // 2, private.q // 2
-    assert gmpy2.jacobi(root, key.n) == 1
-    assert all(pow(root, order, key.n) != 1 for order in (2 * p, 2 * q, p * q))
+@seeded
+@given(st.lists(st.tuples(st.integers(0, ORDER - 1), st.integers(0, ORDER - 1)), max_size=5))
+def test_commitments_add_up_as_their_vectors_do(pairs):
+    first, second = [a for a, _ in pairs], [b for _, b in pairs]
+    assert add_points([commit(first), commit(second)]) == commit([a + b for a, b in pairs])
+    assert add_points([commit(first), commit([-a for a in first])]) == IDENTITY
 
 
-def test_the_sieve_drops_exactly_the_candidates_with_a_small_factor():
-    start, sieve = 12 * 10**30 + 11, primes._primes_from_five(1000)
-    small = gmpy2.primorial(1000)
-    candidates = enumerate(range(start, start + 12 * 3000, 12))
-    expected = [step for step, p in candidates if gmpy2.gcd(p * (p // 2), small) == 1]
-    assert primes._survivors(gmpy2.mpz(start), 3000, sieve) == expected
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_primes_are_safe_and_large(seed):
-    p = primes.safe_prime(256, random.Random(seed).randrange)
-    assert p >> 254 == 3
-    assert gmpy2.is_bpsw_prp(p) and gmpy2.is_bpsw_prp(p // 2)
+def test_a_commitment_tells_positions_apart():
+    assert [commit([1]), commit([0, 1])] == [generator(0), generator(1)]
+    assert openings_hold([([1, 2], commit([2, 1])), ([2, 1], commit([1, 2])), ([3], commit([3]))]) == [
+        False,
+        False,
+        True,
+    ]

@@ -1,142 +1,98 @@
 import math
-import random
 import subprocess
 import sys
-from dataclasses import replace
-from fractions import Fraction
-from itertools import combinations
 
-import numpy as np
+import gmpy2
 import pytest
 
 import tocsin_sealing as sealing
-from tests.sealing.federation import SITES, context_of, dealt
-from tocsin_sealing import KeyShare, Malformed, SealingError, ThresholdKey
-from tocsin_sealing.dealing import split_key
+from tests.sealing.federation import key_of
+from tocsin_sealing import InvalidProof, Malformed, PrivateKey, PublicKey, SealingError
+
+KEY = key_of(0)
+PUBLIC, PROOF = KEY.public, KEY.prove(b"owner")
 
 
 @pytest.mark.parametrize("bits", [2048, pytest.param(3072, marks=pytest.mark.long)])
-def test_a_real_key_carries_a_round_through_bytes(bits):
-    key, dealt_shares = sealing.deal_key(bits, 3)
-    key = ThresholdKey.from_bytes(key.to_bytes())
-    assert (key.bits, key.threshold) == (bits, 2)
-    packing = sealing.Packing(7, 3)
-    values = np.random.default_rng(0).integers(-packing.limit, packing.limit + 1, (3, 700))
-    count = packing.plaintext_count(700, bits)
-
-    checked = []
-    for site, row in zip(SITES, values, strict=True):
-        data = sealing.Sealer(key).seal(packing.pack(row, bits), context_of(site)).to_bytes()
-        checked.append(
-            sealing.check_update(key, sealing.SealedUpdate.from_bytes(key, count, data), context_of(site))
-        )
-    product = sealing.multiply(key, checked)
-    shares = {}
-    for share in dealt_shares[1:]:
-        private = sealing.new_wrapping_key()
-        wrapped = sealing.wrap_share(share, sealing.wrapping_public_key(private), b"holder")
-        data = sealing.give_share(
-            key, sealing.unwrap_share(key, wrapped, private, b"holder"), product
-        ).to_bytes()
-        shares[share.holder] = sealing.DecryptionShare.from_bytes(key, count, data)
-    opening = sealing.Opening.from_bytes(key, count, sealing.combine(key, product, shares)[0].to_bytes())
-    sealing.verify_opening(key, product, opening)
-    assert np.array_equal(packing.unpack(opening.plaintexts, 700, 3, bits), values.sum(axis=0))
+def test_a_key_is_phes_and_fit_for_masks_from_a_fixed_base(bits):
+    key = PrivateKey.from_bytes(key_of(0, bits).to_bytes())
+    p, q, n = key.paillier.p, key.paillier.q, key.public.n
+    assert (n.bit_length(), p % 4, q % 4, math.gcd(p - 1, q - 1)) == (bits, 3, 3, 2)
+    assert PublicKey.proven(key.public.modulus, key.prove(b""), b"") == key.public
+    for plaintext in (0, 1, n - 1):
+        ciphertext = key.paillier.public_key.raw_encrypt(plaintext, r_value=12345)
+        assert (key.decrypt(ciphertext), key.nth_root(ciphertext)) == (plaintext, 12345)
+    assert str(p)[:20] not in repr(key)
 
 
-@pytest.mark.parametrize(
-    ("bits", "keyholders"), [(512, 3), (1024, 3), (2047, 3), (10**9, 3), (2048, 1), (2048, 8)]
-)
-def test_weak_or_unsupported_settings_are_refused(bits, keyholders):
-    with pytest.raises(SealingError, match="A key has"):
-        sealing.deal_key(bits, keyholders)
+@pytest.mark.parametrize("bits", [512, 2047, 10**9])
+def test_other_sizes_are_refused(bits):
+    with pytest.raises(SealingError, match="2048 or 3072"):
+        PrivateKey.generate(bits)
 
 
 def test_a_small_key_cannot_be_smuggled_in():
-    small, _, _ = dealt(1024, 3)
-    with pytest.raises(SealingError, match="2048 or 3072"):
-        ThresholdKey(small.n, 3)
-    with pytest.raises(SealingError, match="2048 or 3072"):
-        ThresholdKey.from_bytes(small.to_bytes())
+    for modulus in (PUBLIC.modulus[128:], PUBLIC.modulus[128:].rjust(256, b"\0"), b"\0" + PUBLIC.modulus):
+        with pytest.raises(Malformed):
+            PublicKey.proven(modulus, PROOF, b"owner")
+
+
+def test_nobody_can_publish_another_s_key_as_its_own():
+    with pytest.raises(InvalidProof):
+        PublicKey.proven(PUBLIC.modulus, PROOF, b"thief")
+
+
+def test_every_root_of_the_proof_counts():
+    for start in range(0, len(PROOF), 256):
+        for root in (bytes(256), b"\xff" * 256, PROOF[start - 256 :][:256]):
+            with pytest.raises(InvalidProof):
+                PublicKey.proven(PUBLIC.modulus, PROOF[:start] + root + PROOF[start + 256 :], b"owner")
     with pytest.raises(Malformed):
-        ThresholdKey.from_bytes(small.to_bytes()[:6] + small.n.to_bytes(256))
+        PublicKey.proven(PUBLIC.modulus, PROOF[:-256], b"owner")
 
 
-@pytest.mark.parametrize("n", [2**2047, 2**2048 - 1, -(2**2047) - 1], ids=["even", "smooth", "negative"])
-def test_a_modulus_with_a_small_factor_is_refused(n):
-    with pytest.raises(Malformed):
-        ThresholdKey(n, 3)
+def test_a_modulus_with_a_small_factor_is_refused_though_its_roots_are_right():
+    large = gmpy2.next_prime(KEY.public.n // 65521)
+    weak = PrivateKey(65521, int(large))
+    with pytest.raises(InvalidProof, match="small factor"):
+        PublicKey.proven(weak.public.modulus, weak.prove(b""), b"")
 
 
-@pytest.mark.parametrize("keyholders", range(2, 8))
-def test_a_minority_of_shares_fits_any_other_secret(keyholders):
-    """Adding an integer polynomial that is zero at the minority's points moves the secret by Δ·n or any less.
-
-    Its coefficients are 2**128 times narrower than the dealer's, so the minority sees the same distribution.
-    """
-    key, _, private = dealt(512, keyholders)
-    bounds = []
-    split_key(key, private.p, private.q, lambda bound: bounds.append(bound) or 1)
-    assert len(bounds) == key.threshold - 1
-    for points in combinations(range(1, keyholders + 1), key.threshold - 1):
-        roots = np.poly(points).round().astype(int).tolist()
-        shift = [Fraction(key.delta * key.n * term, roots[-1]) for term in roots[:-1]]
-        assert all(term.denominator == 1 for term in shift)
-        assert sum(map(abs, shift)) * 2**127 <= min(bounds)
+def test_a_modulus_under_which_a_ciphertext_has_two_plaintexts_cannot_be_proven():
+    """With n = p², only one number in p has an n-th root. This is the best that its maker can do."""
+    p = KEY.paillier.q
+    key = PublicKey(p * p)
+    roots = (pow(challenge, pow(key.n, -1, p - 1), key.n) for challenge in key.challenges(b""))
+    with pytest.raises(InvalidProof, match="does not prove"):
+        PublicKey.proven(key.modulus, b"".join(root.to_bytes(256) for root in roots), b"")
 
 
-@pytest.mark.parametrize("keyholders", range(2, 8))
-def test_a_majority_interpolates_to_the_scaled_root_exponent(keyholders):
-    key, _, private = dealt(512, keyholders)
-    shares = split_key(key, private.p, private.q, random.Random(0).randrange)[: key.threshold]
-    points = [share.holder + 1 for share in shares]
-    secret = sum(
-        share.secret * math.prod(Fraction(y, y - x) for y in points if y != x)
-        for x, share in zip(points, shares, strict=True)
-    )
-    assert secret / key.delta * key.n % math.lcm(private.p - 1, private.q - 1) == 1
+def test_a_damaged_private_key_is_refused():
+    data = KEY.to_bytes()
+    for damaged in (b"", data[:-1], data[:-2], data[:5], data[:-1] + b"\0", bytes(len(data))):
+        with pytest.raises(Malformed):
+            PrivateKey.from_bytes(damaged)
 
 
-def test_the_largest_possible_share_fits_its_format():
-    key, _, private = dealt(512, 7)
-    share = split_key(key, private.p, private.q, lambda bound: bound - 1)[-1]
-    assert KeyShare.from_bytes(key, share.to_bytes()) == share
-
-
-def test_a_share_is_tied_to_its_key_and_never_printed():
-    key, shares, _ = dealt(512, 3)
-    for other in (dealt(512, 3, seed=1)[0], replace(key, keyholders=5)):
-        with pytest.raises(Malformed, match="another key"):
-            KeyShare.from_bytes(other, shares[0].to_bytes())
-    assert str(shares[0].secret)[:20] not in repr(shares)
-
-
-def test_only_the_holder_unwraps_a_share_and_only_in_its_context():
-    key, shares, _ = dealt(512, 3)
+def test_only_its_recipient_reads_a_message_and_only_in_its_context():
     private = sealing.new_wrapping_key()
-    wrapped = sealing.wrap_share(shares[1], sealing.wrapping_public_key(private), b"here")
-    assert sealing.unwrap_share(key, wrapped, private, b"here") == shares[1]
-    assert shares[1].to_bytes()[-32:] not in wrapped
-    attempts = [
-        (key, wrapped, sealing.new_wrapping_key(), b"here"),
-        (key, wrapped, private[:31], b"here"),
-        (key, wrapped, private, b"there"),
-        (dealt(512, 3, seed=1)[0], wrapped, private, b"here"),
-        *((key, wrapped[:cut], private, b"here") for cut in range(len(wrapped))),
-        *(
-            (key, wrapped[:i] + bytes([wrapped[i] ^ 0x80]) + wrapped[i + 1 :], private, b"here")
-            for i in range(len(wrapped))
-        ),
-    ]
-    for attempt in attempts:
+    box = sealing.encrypt_to(sealing.wrapping_public_key(private), b"secret", "note", b"here")
+    assert sealing.decrypt_with(private, box, "note", b"here") == b"secret"
+    for attempt in (
+        (sealing.new_wrapping_key(), box, "note", b"here"),
+        (private[:31], box, "note", b"here"),
+        (private, box, "note", b"there"),
+        (private, box, "other", b"here"),
+        *((private, box[:cut], "note", b"here") for cut in range(len(box))),
+    ):
         with pytest.raises(SealingError):
-            sealing.unwrap_share(*attempt)
+            sealing.decrypt_with(*attempt)
 
 
 @pytest.mark.parametrize("public", [b"", bytes(32), (1).to_bytes(32, "little"), b"\x09" * 33])
-def test_a_share_is_not_wrapped_to_a_key_that_anyone_could_open(public):
+def test_nothing_is_encrypted_to_a_key_that_anyone_could_open(public):
     with pytest.raises(Malformed):
-        sealing.wrap_share(dealt(512, 3)[1][0], public, b"")
+        sealing.encrypt_to(public, b"secret", "note")
 
 
 def test_every_public_name_resolves_but_none_loads_with_the_errors():

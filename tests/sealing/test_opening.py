@@ -1,215 +1,193 @@
 from dataclasses import replace
 from itertools import combinations
 
+import numpy as np
 import pytest
 
-from tests.sealing.federation import SITES, cohort_of, context_of, dealt
+from tests.sealing.federation import SITES, Cohort, cohort_of, key_of, plan_of, tampered
 from tocsin_sealing import (
+    SCALAR_BITS,
     CannotOpen,
-    DecryptionShare,
+    CheckedUpdate,
     InvalidProof,
-    Malformed,
-    Opening,
+    Packing,
     Sealer,
     SealingError,
+    Total,
+    add_points,
     check_update,
-    combine,
-    give_share,
-    multiply,
-    openings,
-    verify_opening,
-    verify_openings,
+    complain,
+    give_total,
+    open_sum,
+    totals_hold,
+    verify_complaint,
 )
+from tocsin_sealing.commitments import ORDER
+from tocsin_sealing.plan import SLOT_BITS, interpolate
 
 COHORT = cohort_of()
-KEY, PRODUCT = COHORT.key, COHORT.product
-OPENING, _ = combine(KEY, PRODUCT, COHORT.shares)
+PLAN = COHORT.plan
+SEEDED = PLAN.seeded[0]
+FULL = next(holder for holder in PLAN.holders if holder != SEEDED)
 
 
-def scaled(share, factor, position=-1):
-    values = list(share.values)
-    values[position] = values[position] * factor % share.key.n
-    return DecryptionShare(share.key, tuple(values))
+def subsets(totals, size):
+    return map(dict, combinations(totals.items(), size))
 
 
-def subsets(shares, sizes):
-    return (dict(subset) for size in sizes for subset in combinations(shares.items(), size))
+def shifted(total, by, position=0):
+    return Total(tuple((s + by * (i == position)) % ORDER for i, s in enumerate(total.scalars)))
 
 
-@pytest.mark.parametrize("keyholders", range(2, 8))
-def test_every_majority_opens_what_phe_decrypts(keyholders):
+@pytest.mark.parametrize("keyholders", range(3, 8))
+def test_every_majority_opens_the_sum_and_no_minority_does(keyholders):
     cohort = cohort_of(keyholders)
-    key, product = cohort.key, cohort.product
-    results = [
-        combine(key, product, some) for some in subsets(cohort.shares, range(key.threshold, keyholders + 1))
+    plan = cohort.plan
+    for some in subsets(cohort.totals, plan.threshold):
+        assert open_sum(plan, some, cohort.commitment)[:-1] == cohort.sums
+    for some in subsets(cohort.totals, plan.threshold - 1):
+        with pytest.raises(CannotOpen):
+            open_sum(plan, some, cohort.commitment)
+        guess = interpolate([holder + 1 for holder in some], [total.scalars for total in some.values()], 0)
+        assert not set(guess) & set(cohort.sums)
+
+
+@pytest.mark.long
+def test_larger_keys_open_the_sum():
+    cohort = Cohort(bits=3072, count=21)
+    assert open_sum(cohort.plan, cohort.totals, cohort.commitment)[:-1] == cohort.sums
+
+
+def test_packed_updates_add_up():
+    packing = Packing(12, 3)
+    values = np.random.default_rng(0).integers(-12, 13, (3, 700))
+    plan = plan_of(count=packing.plaintext_count(700, SCALAR_BITS))
+    sealed = [
+        Sealer().seal(plan, s, packing.pack(row, SCALAR_BITS)) for s, row in zip(SITES, values, strict=True)
     ]
-    opening = results[0][0]
-    assert all(result == (opening, []) for result in results)
-    assert opening.plaintexts == cohort.sums == tuple(map(cohort.private.raw_decrypt, product.ciphertexts))
-    verify_opening(key, product, opening)
+    totals = {holder: COHORT.total(holder, sealed) for holder in (0, 2)}
+    scalars = open_sum(plan, totals, add_points(update.commitments[0] for update in sealed))
+    assert np.array_equal(packing.read(scalars[:-1], 700, 3, SCALAR_BITS), values.sum(axis=0))
 
 
-@pytest.mark.parametrize("keyholders", range(2, 8))
-def test_no_minority_opens_anything(keyholders):
+@pytest.mark.parametrize("keyless", range(3))
+def test_a_keyholder_with_no_key_gets_no_share_and_stops_nothing(keyless):
+    cohort = Cohort(keyless=[keyless])
+    assert keyless not in [*cohort.sealed[0].shares, *cohort.plan.seeded]
+    assert open_sum(cohort.plan, cohort.totals, cohort.commitment)[:-1] == cohort.sums
+
+
+def test_nothing_is_sealed_that_could_never_be_opened():
+    with pytest.raises(SealingError, match="Only 1 keyholders have a usable key"):
+        Sealer().seal(plan_of(keyless=[0, 1]), 1, [0] * PLAN.count)
+
+
+@pytest.mark.parametrize("keyholders", [3, 5])
+def test_every_minority_of_wrong_totals_is_named_and_the_sum_still_opens(keyholders):
     cohort = cohort_of(keyholders)
-    key, product = cohort.key, cohort.product
-    for some in subsets(cohort.shares, range(key.threshold)):
-        with pytest.raises(CannotOpen):
-            combine(key, product, some)
-    for some in subsets(cohort.shares, [key.threshold - 1]):
-        # Neither passing one share off as a missing keyholder's nor interpolating without it helps.
-        with pytest.raises(CannotOpen):
-            combine(key, product, dict.fromkeys(cohort.shares, next(iter(some.values()))) | some)
-        column = [share.values[0] for share in some.values()]
-        witness = openings._interpolate(column, openings._lagrange(key, list(some)), key.n)
-        assert pow(witness, 2 * key.n, key.n) != pow(product.ciphertexts[0], 2 * key.delta**2, key.n)
+    for liars in subsets(cohort.totals, keyholders // 2):
+        # Two of these errors add up to nothing.
+        totals = cohort.totals | {h: shifted(total, (-1) ** i) for i, (h, total) in enumerate(liars.items())}
+        assert open_sum(cohort.plan, totals, cohort.commitment)[:-1] == cohort.sums
+        verdicts = totals_hold([(holder, total, cohort.sealed) for holder, total in totals.items()])
+        assert verdicts == [holder not in liars for holder in totals]
 
 
-@pytest.mark.parametrize("keyholders", [3, 4, 5, 7])
-def test_every_minority_of_wrong_shares_is_named_and_the_sum_still_opens(keyholders):
-    cohort = cohort_of(keyholders)
-    for liars in subsets(cohort.shares, range(1, keyholders - cohort.key.threshold + 1)):
-        lies = {
-            holder: scaled(share, (2, 3, 5, 7, 11, 13, 17)[holder], holder % 4)
-            for holder, share in liars.items()
-        }
-        opening, wrong = combine(cohort.key, cohort.product, cohort.shares | lies)
-        assert (opening.plaintexts, wrong) == (cohort.sums, list(liars))
-
-
-def test_liars_whose_errors_cancel_neither_change_the_sum_nor_frame_an_honest_majority():
-    cohort = cohort_of(5)
-    # The errors lie on x(x - 3), which is zero at the secret and at the third keyholder.
-    error = pow(5, -2, cohort.key.n)
-    lies = {holder: scaled(cohort.shares[holder], error) for holder in (0, 1)}
-    assert combine(cohort.key, cohort.product, lies | {2: cohort.shares[2]})[0].plaintexts == cohort.sums
-    opening, wrong = combine(cohort.key, cohort.product, cohort.shares | lies)
-    assert opening.plaintexts == cohort.sums
-    assert not set(wrong) & {2, 3, 4}
-
-
-def test_a_wrong_share_in_a_bare_majority_waits_for_another():
+def test_a_wrong_total_in_a_bare_majority_waits_for_another():
     with pytest.raises(CannotOpen):
-        combine(KEY, PRODUCT, {0: scaled(COHORT.shares[0], 2), 1: COHORT.shares[1]})
+        open_sum(PLAN, {0: shifted(COHORT.totals[0], 1, PLAN.count), 1: COHORT.totals[1]}, COHORT.commitment)
 
 
-def test_a_wrong_share_that_passed_the_screening_would_still_open_nothing(monkeypatch):
-    monkeypatch.setattr(openings, "fresh_coefficients", lambda count: [0] * count)
-    with pytest.raises(CannotOpen):
-        combine(KEY, PRODUCT, COHORT.shares | {0: scaled(COHORT.shares[0], 2)})
-
-
-def test_shares_that_agree_on_a_wrong_witness_open_nothing():
-    with pytest.raises(CannotOpen):
-        combine(KEY, PRODUCT, {holder: scaled(share, 2) for holder, share in COHORT.shares.items()})
-
-
-@pytest.mark.parametrize("keyholders", range(2, 8))
-def test_shares_that_agree_are_not_screened(monkeypatch, keyholders):
-    cohort = cohort_of(keyholders)
-    monkeypatch.delattr(openings, "_correct_majorities")
-    assert combine(cohort.key, cohort.product, cohort.shares)[0].plaintexts == cohort.sums
-
-
-@pytest.mark.parametrize("count", [3, 4])
-def test_a_share_of_another_product_is_wrong(count):
-    other = cohort_of(count=count, bits=512).shares[1]
-    assert combine(KEY, PRODUCT, COHORT.shares | {1: other}) == (OPENING, [1])
-
-
-def test_flipping_a_shares_sign_changes_nothing():
-    for some in subsets(COHORT.shares, [2]):
-        for holder in some:
-            assert combine(KEY, PRODUCT, some | {holder: scaled(some[holder], -1)}) == (OPENING, [])
-
-
-def test_a_flipped_witness_verifies_every_time_so_verifiers_cannot_be_split():
-    flipped = replace(OPENING, witnesses=(KEY.n - OPENING.witnesses[0], *OPENING.witnesses[1:]))
-    for _ in range(40):
-        verify_opening(KEY, PRODUCT, flipped)
-
-
-def test_a_negated_ciphertext_opens_like_any_other():
-    """A sender may pick any randomness, including one outside the fixed base's group."""
-    product = replace(
-        PRODUCT, ciphertexts=tuple(c * pow(-2, KEY.n, KEY.n_squared) for c in PRODUCT.ciphertexts)
-    )
-    opening, _ = combine(KEY, product, {s.holder: give_share(KEY, s, product) for s in COHORT.key_shares})
-    assert opening.plaintexts == COHORT.sums
-    verify_opening(KEY, product, opening)
-
-
-@pytest.mark.parametrize("name", ["plaintexts", "witnesses"])
-@pytest.mark.parametrize(
-    "errors", [(1, 0, 0, 0), (0, 0, 0, 1), (1, -1, 0, 0), (0, KEY.n // 2, 0, 0)], ids=range(4)
-)
-def test_a_changed_opening_fails_even_if_the_changes_add_up_to_nothing(name, errors):
-    numbers = tuple(
-        (number + error) % KEY.n for number, error in zip(getattr(OPENING, name), errors, strict=True)
-    )
-    with pytest.raises(InvalidProof):
-        verify_opening(KEY, PRODUCT, replace(OPENING, **{name: numbers}))
-
-
-def test_a_plaintext_plus_the_modulus_is_refused():
-    for shift in (KEY.n, -KEY.n):
-        with pytest.raises(Malformed):
-            replace(OPENING, plaintexts=(OPENING.plaintexts[0] + shift, *OPENING.plaintexts[1:]))
-
-
-def test_witnesses_and_shares_must_be_reduced_units():
-    for number in (0, KEY.n, KEY.n + 1, COHORT.private.q):
-        for values in ((number,), (number, 2, 3), (2, number, 3), (2, 3, number)):
-            with pytest.raises(Malformed):
-                Opening(KEY, (0,) * len(values), values)
-            with pytest.raises(Malformed):
-                DecryptionShare(KEY, values)
-
-
-def test_a_shortened_opening_or_one_of_another_sum_fails():
-    with pytest.raises(InvalidProof):
-        verify_opening(KEY, PRODUCT, Opening(KEY, OPENING.plaintexts[:3], OPENING.witnesses[:3]))
-    with pytest.raises(InvalidProof):
-        verify_opening(KEY, multiply(KEY, COHORT.sealed[:2]), OPENING)
-
-
-def test_a_round_verifies_at_once_only_if_every_opening_is_right():
-    other = cohort_of(count=3)
-    opening, _ = combine(KEY, other.product, other.shares)
-    verify_openings(KEY, [(PRODUCT, OPENING), (other.product, opening)])
-    with pytest.raises(InvalidProof):
-        verify_openings(KEY, [(PRODUCT, OPENING), (other.product, replace(opening, plaintexts=(0, 0, 0)))])
-
-
-def test_a_keyholder_shares_only_a_whole_checked_cohort():
-    a, b, c = COHORT.checked
-
-    def checked(context):
-        return check_update(KEY, Sealer(KEY).seal([0] * 4, context), context)
-
-    stale, stranger = checked(replace(context_of(200), round=6)), checked(context_of(200, (*SITES, 9)))
-    for updates in ([a], [a, b], [a, b, b], [a, b, c, c], [a, b, c.sealed], [a, b, stale], [a, b, stranger]):
-        with pytest.raises(SealingError, match="each site of a cohort"):
-            give_share(KEY, COHORT.key_shares[0], multiply(KEY, updates))
-    assert give_share(KEY, COHORT.key_shares[0], multiply(KEY, [c, a, b])) == COHORT.shares[0]
-
-
-def test_unchecked_updates_suffice_to_combine_and_verify():
-    product = multiply(KEY, COHORT.sealed)
-    assert combine(KEY, product, COHORT.shares) == (OPENING, [])
-    verify_opening(KEY, product, OPENING)
-
-
-def test_parts_that_do_not_belong_together_are_refused():
-    other, other_shares, _ = dealt(512, 3, seed=1)
+def test_a_keyholder_totals_only_a_whole_cohort_that_it_has_checked():
+    a, b, c = (check_update(update, 0) for update in COHORT.sealed)
+    stale = check_update(Sealer().seal(replace(PLAN, round=6), 200, [0] * PLAN.count), 0)
+    unproven, another_s = CheckedUpdate(c.sealed, frozenset()), check_update(c.sealed, 1)
+    for updates in (
+        [],
+        [a],
+        [a, b],
+        [a, b, b],
+        [a, b, c, c],
+        [a, b, c, stale],
+        [a, b, stale],
+        [a, b, unproven],
+        [a, b, another_s],
+    ):
+        with pytest.raises(SealingError):
+            give_total(COHORT.keys[0], 0, updates)
     for misuse in (
-        lambda: multiply(KEY, []),
-        lambda: multiply(KEY, [COHORT.sealed[0], cohort_of(count=3).sealed[1]]),
-        lambda: multiply(other, COHORT.checked),
-        lambda: give_share(KEY, other_shares[0], PRODUCT),
-        lambda: give_share(other, other_shares[0], PRODUCT),
-        lambda: combine(KEY, PRODUCT, COHORT.shares | {3: COHORT.shares[0]}),
-        lambda: verify_opening(other, PRODUCT, OPENING),
+        lambda: give_total(key_of(9), 0, [a, b, c]),
+        lambda: complain(COHORT.keys[0], 0, unproven),
     ):
         with pytest.raises(SealingError):
             misuse()
+    assert give_total(COHORT.keys[0], 0, [c, a, b]) == COHORT.totals[0]
+
+
+WRONG_SHARES = {
+    "another seed": (SEEDED, lambda plaintexts: [plaintexts[0] + 1]),
+    "a huge seed": (SEEDED, lambda _: [PLAN.key(SEEDED).n - 1]),
+    "another scalar": (FULL, lambda plaintexts: [plaintexts[0] + 1, *plaintexts[1:]]),
+    "another blinding": (FULL, lambda plaintexts: [plaintexts[0], plaintexts[1] + (1 << SLOT_BITS)]),
+    "the right scalar, in a slot too full to add to": (
+        FULL,
+        lambda plaintexts: [
+            plaintexts[0] + (2**SLOT_BITS - 1 - plaintexts[0] % 2**SLOT_BITS) // ORDER * ORDER,
+            *plaintexts[1:],
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize(("holder", "change"), WRONG_SHARES.values(), ids=WRONG_SHARES)
+def test_a_wrong_share_is_pinned_on_its_sender_and_the_others_open_the_sum(holder, change):
+    sealed, key = [*COHORT.sealed[:2], tampered(PLAN, 200, holder, change)], COHORT.keys[holder]
+    totals = {each: COHORT.total(each, sealed) for each in PLAN.holders}
+    assert totals.pop(holder) is None
+    *partners, complaint = (complain(key, holder, check_update(update, holder)) for update in sealed)
+    assert partners == [None, None]
+    verify_complaint(holder, sealed[2], complaint)
+    open_sum(PLAN, totals, add_points(update.commitments[0] for update in sealed))
+
+
+def test_a_share_that_reaches_past_its_last_slot_is_wrong():
+    update = tampered(
+        PLAN, 1, FULL, lambda plaintexts: [plaintexts[0] + (1 << 7 * SLOT_BITS), *plaintexts[1:]]
+    )
+    verify_complaint(FULL, update, complain(COHORT.keys[FULL], FULL, check_update(update, FULL)))
+
+
+@pytest.mark.parametrize("holder", [SEEDED, FULL])
+def test_no_complaint_convicts_an_honest_site(holder):
+    key, update = COHORT.keys[holder], COHORT.sealed[0]
+    of_another = complain(
+        key, holder, check_update(tampered(PLAN, 1, holder, lambda p: [m + 1 for m in p]), holder)
+    )
+    first, *rest = roots = tuple(map(key.nth_root, update.shares[holder].ciphertexts))
+    n = key.public.n
+    for forged in (
+        roots,
+        of_another.roots,
+        (n - first, *rest),
+        (first + n, *rest),
+        (0, *rest),
+        (key.paillier.p, *rest),
+        rest,
+    ):
+        with pytest.raises(InvalidProof):
+            verify_complaint(holder, update, replace(of_another, roots=tuple(forged)))
+
+
+@pytest.mark.parametrize("sites", [3, 128])
+def test_whether_a_slot_overflows_depends_on_the_padding_and_not_on_the_share(sites):
+    plan = plan_of(count=349, sites=range(sites))
+    holder = next(holder for holder in plan.holders if holder not in plan.seeded)
+    for scalar in (0, ORDER - 1):
+        plaintexts = plan.pad([scalar] * plan.length, holder)
+        assert (
+            plan.read([sites * plaintext for plaintext in plaintexts], holder)
+            == [sites * scalar % ORDER] * 350
+        )
+        assert not plan.is_oversized(plaintexts, holder) and sites * max(plaintexts) < plan.key(holder).n
+        padding = [plaintext % 2**SLOT_BITS // ORDER for plaintext in plaintexts]
+        assert len(set(padding)) > 45 and max(padding) > 2**30

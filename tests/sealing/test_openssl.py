@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.sealing.federation import Cohort, context_of, dealt, seeded
-from tocsin_sealing import Sealer, combine, give_share, openssl, verify_opening
+from tests.sealing.federation import Cohort, seeded
+from tocsin_sealing import Sealer, open_sum, openssl
 from tocsin_sealing.openssl import libcrypto, public_power, secret_power
 
 POWERS = pytest.mark.parametrize("power", [public_power, secret_power])
@@ -45,10 +45,10 @@ def watch(monkeypatch, **replacements):
 def test_secrets_go_only_to_the_constant_time_routine(monkeypatch):
     cohort = Cohort()
     calls = watch(monkeypatch)
-    Sealer(cohort.key).seal([1], context_of(1))
-    give_share(cohort.key, cohort.key_shares[0], cohort.product)
-    # The commitment, the response, and a share of each ciphertext.
-    expected = ["BN_mod_exp_mont_consttime"] * (2 + len(cohort.product.ciphertexts))
+    Sealer().seal(cohort.plan, 1, cohort.sums)
+    cohort.keys[0].decrypt(2)
+    # A proof's nonce for each keyholder, and each half of a decryption.
+    expected = ["BN_mod_exp_mont_consttime"] * (3 + 2)
     assert [name for name, _, _ in calls if name.startswith("BN_mod_exp")] == expected
 
 
@@ -94,15 +94,13 @@ def test_a_power_equals_pythons(either_library, power, base, exponent, half):
 
 @POWERS
 def test_threads_do_not_disturb_each_others_powers(either_library, power):
-    key, _, _ = dealt(512, 3)
-    bases = [0, 1, *range(key.n_squared - 30, key.n_squared)]
+    n = 2**521 - 1
+    bases = [0, 1, *range(n * n - 30, n * n)]
     with ThreadPoolExecutor(4) as pool:
-        powers = list(pool.map(lambda base: power(base, key.n, key.n_squared), bases))
-    assert powers == [pow(base, key.n, key.n_squared) for base in bases]
+        powers = list(pool.map(lambda base: power(base, n, n * n), bases))
+    assert powers == [pow(base, n, n * n) for base in bases]
 
 
-def test_a_whole_round_gives_what_phe_decrypts(either_library):
+def test_a_whole_round_opens_its_sum(either_library):
     cohort = Cohort()
-    opening, _ = combine(cohort.key, cohort.product, cohort.shares)
-    assert opening.plaintexts == tuple(map(cohort.private.raw_decrypt, cohort.product.ciphertexts))
-    verify_opening(cohort.key, cohort.product, opening)
+    assert open_sum(cohort.plan, cohort.totals, cohort.commitment)[:-1] == cohort.sums

@@ -15,7 +15,7 @@ def add(packing, rows, key_bits):
     return [sum(column) for column in zip(*(packing.pack(row, key_bits) for row in rows), strict=True)]
 
 
-@pytest.mark.parametrize("key_bits", [2048, 3072])
+@pytest.mark.parametrize("key_bits", [254, 2048, 3072])
 def test_every_packing_adds_up_exactly_even_at_its_limits(key_bits):
     rng = np.random.default_rng(0)
     for packing in PACKINGS:
@@ -81,13 +81,23 @@ def test_the_range_follows_the_number_of_sites():
         packing.unpack([6 * packing.limit + 1], 1, 3, 2048)
 
 
+@seeded
+@given(st.integers(0, 2**254), st.integers(1, 128))
+def test_any_scalar_reads_as_its_digits(scalar, sites):
+    packing = Packing(12, sites)
+    digits = [scalar // packing.radix**i % packing.radix for i in range(packing.slots(254))]
+    assert packing.read([scalar], len(digits), sites, 254).tolist() == [
+        digit - 12 * sites for digit in digits
+    ]
+
+
 @pytest.mark.parametrize(
     "misuse",
     [
         lambda: Packing(0, 1),
         lambda: Packing(32768, 3),
         lambda: Packing(8, 0),
-        lambda: Packing(8, 9),
+        lambda: Packing(8, 129),
         lambda: Packing(8, 3).pack([0.5], 2048),
         lambda: Packing(8, 3).pack([[1]], 2048),
         lambda: Packing(8, 3).pack([1], 6),

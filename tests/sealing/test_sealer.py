@@ -3,59 +3,46 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from tests.sealing.federation import context_of, dealt, seeded
-from tocsin_sealing import Sealer, SealingError, check_update, sealer
+from tests.sealing.federation import plan_of
+from tocsin_sealing import Sealer, SealingError, check_update
+from tocsin_sealing.commitments import ORDER
 from tocsin_sealing.masks import FixedBase
+from tocsin_sealing.stock import Stock
 
-KEY, _, PRIVATE = dealt(512, 3)
-
-
-@seeded
-@given(
-    st.lists(st.sampled_from([0, KEY.n - 1]) | st.integers(0, KEY.n - 1), min_size=1, max_size=6),
-    st.integers(0, 8),
-)
-def test_phe_decrypts_what_is_sealed_however_many_masks_were_ready(plaintexts, ready):
-    site = Sealer(KEY)
-    site.prepare(ready)
-    sealed = site.seal(plaintexts, context_of(1))
-    assert [PRIVATE.raw_decrypt(ciphertext) for ciphertext in sealed.ciphertexts] == plaintexts
-    assert check_update(KEY, sealed, context_of(1)).sealed == sealed
+PLAN = plan_of()
+ZEROS = [0] * PLAN.count
 
 
-def test_preparing_tops_up_and_leaves_nothing_to_draw(monkeypatch):
-    drawn = []
-    for owner, name in ((FixedBase, "draw"), (Sealer, "_draw_nonce")):
-        original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda self, original=original: drawn.append(1) or original(self))
-    site = Sealer(KEY)
-    site.prepare(5)
-    site.prepare(5)
+def test_preparing_tops_up_and_leaves_no_mask_to_draw(monkeypatch):
+    drawn, draw = [], FixedBase.draw
+    monkeypatch.setattr(FixedBase, "draw", lambda self: drawn.append(1) or draw(self))
+    site = Sealer()
+    site.prepare(PLAN.keys, PLAN.count)
+    site.prepare(PLAN.keys, PLAN.count)
     assert len(drawn) == 6
-    site.seal([0] * 5, context_of(1))
+    check_update(site.seal(PLAN, 1, ZEROS), 0)
     assert len(drawn) == 6
 
 
-def test_no_mask_or_nonce_is_used_twice_even_across_threads():
-    site = Sealer(KEY)
+def test_nothing_is_used_twice_even_across_threads():
+    site = Sealer()
 
     def seal(_):
-        site.prepare(8)
-        sealed = site.seal([0] * 5, context_of(1))
-        return [*sealed.ciphertexts, sealed.commitment]
+        site.prepare(PLAN.keys, PLAN.count)
+        sealed = site.seal(PLAN, 1, ZEROS)
+        masks = [c % PLAN.key(holder).n for holder, share in sealed.shares.items() for c in share.ciphertexts]
+        return [*masks, *sealed.commitments, sealed.nonce]
 
     with ThreadPoolExecutor(4) as pool:
-        numbers = [number for update in pool.map(seal, range(40)) for number in update]
-    assert len(set(numbers)) == 240
+        numbers = [number for update in pool.map(seal, range(20)) for number in update]
+    assert len(set(numbers)) == 20 * 8
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_does_not_use_its_parents_masks_even_under_the_same_process_id(monkeypatch):
     monkeypatch.setattr(os, "getpid", lambda: 1)
-    stock = sealer._Stock(iter(range(10)).__next__)
+    stock = Stock(iter(range(10)).__next__)
     stock.fill(3)
     if (child := os.fork()) == 0:
         os._exit(stock.take())
@@ -65,12 +52,10 @@ def test_a_forked_child_does_not_use_its_parents_masks_even_under_the_same_proce
 
 def test_masks_cannot_be_copied():
     with pytest.raises(TypeError, match="Masks cannot be copied"):
-        copy.deepcopy(Sealer(KEY))
+        copy.deepcopy(Stock(int))
 
 
-@pytest.mark.parametrize(
-    "plaintexts", [[], [-1], [KEY.n], [1.0]], ids=["none", "negative", "modulus", "float"]
-)
-def test_a_plaintext_that_would_not_come_back_is_refused(plaintexts):
-    with pytest.raises(SealingError, match="plaintexts"):
-        Sealer(KEY).seal(plaintexts, context_of(1))
+@pytest.mark.parametrize("last", [[], [-1], [ORDER], [1.0]], ids=["none", "negative", "order", "float"])
+def test_a_scalar_that_would_not_come_back_is_refused(last):
+    with pytest.raises(SealingError, match="scalars"):
+        Sealer().seal(PLAN, 1, ZEROS[1:] + last)

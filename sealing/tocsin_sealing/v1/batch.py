@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from gmpy2 import mpz, powmod
 
-from tocsin_sealing.keys import SECURITY_BITS, ThresholdKey
 from tocsin_sealing.powers import nth_power, product_of_powers
+from tocsin_sealing.v1.keys import SECURITY_BITS, ThresholdKey
 
 
 class Claim(NamedTuple):

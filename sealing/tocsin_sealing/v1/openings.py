@@ -8,12 +8,12 @@ from typing import Self
 
 from gmpy2 import invert, mpz, powmod
 
-from tocsin_sealing.batch import Claim, all_hold, fresh_coefficients
 from tocsin_sealing.errors import CannotOpen, InvalidProof, Malformed, SealingError
-from tocsin_sealing.keys import ThresholdKey
 from tocsin_sealing.openssl import public_power
 from tocsin_sealing.powers import nth_power, product_of_powers
-from tocsin_sealing.shares import DecryptionShare, Product
+from tocsin_sealing.v1.batch import Claim, all_hold, fresh_coefficients
+from tocsin_sealing.v1.keys import ThresholdKey
+from tocsin_sealing.v1.shares import DecryptionShare, Product
 from tocsin_sealing.wire import Format
 
 _OPENING = Format("opening", b"TSOP")

@@ -1,16 +1,15 @@
-"""A keyholder's side: multiply a cohort's updates and give a decryption share of the product."""
+"""The product of a cohort's updates, and a keyholder's decryption share of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Self
 
 from gmpy2 import mpz
 
 from tocsin_sealing.errors import SealingError
-from tocsin_sealing.keys import KeyShare, ThresholdKey
-from tocsin_sealing.openssl import secret_power
-from tocsin_sealing.updates import CheckedUpdate, SealedUpdate
+from tocsin_sealing.v1.keys import ThresholdKey
+from tocsin_sealing.v1.updates import CheckedUpdate, SealedUpdate
 from tocsin_sealing.wire import Format
 
 _SHARE = Format("decryption share", b"TSDS")
@@ -22,8 +21,6 @@ class Product:
 
     key: ThresholdKey
     ciphertexts: tuple[int, ...] = field(repr=False)
-    whole_cohort: bool
-    """The factors were checked updates of one round, exactly one from each site on their roster."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,6 @@ class DecryptionShare:
 
 
 def multiply(key: ThresholdKey, updates: Sequence[CheckedUpdate | SealedUpdate]) -> Product:
-    """Unchecked updates will do for combining shares and verifying an opening, but not for `give_share`."""
     factors = [update.sealed if isinstance(update, CheckedUpdate) else update for update in updates]
     for factor in factors:
         key.require_same(factor.key, "An update")
@@ -58,27 +54,4 @@ def multiply(key: ThresholdKey, updates: Sequence[CheckedUpdate | SealedUpdate])
     n_squared = mpz(key.n_squared)
     columns = zip(*(map(mpz, factor.ciphertexts) for factor in factors), strict=True)
     ciphertexts = tuple(int(reduce(lambda a, b: a * b % n_squared, column)) for column in columns)
-    return Product(key, ciphertexts, _is_whole_cohort(updates))
-
-
-def _is_whole_cohort(updates: Sequence[CheckedUpdate | SealedUpdate]) -> bool:
-    contexts = [update.context for update in updates if isinstance(update, CheckedUpdate)]
-    if len(contexts) != len(updates):
-        return False
-    first = contexts[0]
-    roster = [
-        replace(first, sender=site) for site in range(first.roster.bit_length()) if first.roster >> site & 1
-    ]
-    return sorted(contexts, key=lambda context: context.sender) == roster
-
-
-def give_share(key: ThresholdKey, share: KeyShare, product: Product) -> DecryptionShare:
-    """The caller vouches that the roster is the contract's, and that it opens no other product for it."""
-    key.require_same(share.key, "The key share")
-    key.require_same(product.key, "The product")
-    if not product.whole_cohort:
-        raise SealingError(
-            "A keyholder opens only the product of one checked update from each site of a cohort."
-        )
-    n = mpz(key.n)
-    return DecryptionShare(key, tuple(int(secret_power(c % n, share.secret, n)) for c in product.ciphertexts))
+    return Product(key, ciphertexts)
