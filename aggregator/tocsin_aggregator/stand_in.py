@@ -23,6 +23,8 @@ def patience(history: History, member: int, among: int) -> float:
 
 def _aggregator_is_at_work(history: History) -> bool:
     aggregators = {m.number for m in history.members.values() if m.present and m.role is Role.AGGREGATOR}
-    earlier = (r for r in reversed(history.rounds.values()) if r.openings and r.phase is Phase.IDLE)
+    earlier = (r for r in reversed(history.rounds.values()) if r.sums and r.phase is Phase.IDLE)
     last = next(earlier, None)
-    return bool(aggregators if last is None else aggregators & last.openings.keys())
+    return bool(
+        aggregators if last is None else aggregators & {opened.member for opened in last.sums.values()}
+    )

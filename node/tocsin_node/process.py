@@ -41,8 +41,7 @@ def run_node(directory: Directory, stop: Event) -> None:
         from tocsin_node.rounds.duties import node_duties
         from tocsin_sealing import wrapping_public_key
 
-        encryption_key = directory.encryption_key
-        if wrapping_public_key(encryption_key) != federation.me.encryption_key:
+        if wrapping_public_key(directory.encryption_key) != federation.me.encryption_key:
             raise NodeError(
                 f"The encryption key in {directory.path} is not the one that this member joined with."
             )
@@ -52,7 +51,6 @@ def run_node(directory: Directory, stop: Event) -> None:
             traffic,
             state=directory.state,
             model_file=directory.model_file,
-            encryption_key=encryption_key,
             gateway=open_gateway(directory, federation.history.charter, traffic, stack),
         )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from tocsin_ledger.governance.ceremony import Ceremony
 
 from tocsin_ledger.blobs.blob import raw_cid, sha256
 from tocsin_ledger.blobs.ipfs import Ipfs
@@ -12,7 +13,6 @@ from tocsin_ledger.errors import Refused
 from tocsin_ledger.ethereum.accounts import new_account, read_account
 from tocsin_ledger.ethereum.rpc import Chain
 from tocsin_ledger.governance import changes
-from tocsin_ledger.governance.ceremony import Ceremony
 from tocsin_ledger.governance.join_request import JoinRequest
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.sender import Sender

@@ -99,8 +99,9 @@ def test_the_right_code_from_another_constructor_is_refused(d):
 
 
 def test_a_keyholder_does_not_approve_a_key_that_it_cannot_use(tmp_path, devnet):
-    from tests.support.federation import found
     from tocsin_ledger.governance.ceremony import Ceremony
+
+    from tests.support.federation import found
     from tocsin_sealing import SealingError
 
     lab = found(tmp_path / "federation", devnet)

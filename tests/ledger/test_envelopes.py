@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from tocsin_ledger.governance.ceremony import Ceremony
 
 from tests.support.federation import found
 from tocsin_ledger.errors import BadBlob, LedgerError
-from tocsin_ledger.governance.ceremony import Ceremony
 from tocsin_ledger.governance.join_request import JoinRequest
 from tocsin_ledger.rounds.checkpoints import decode_checkpoint, encode_checkpoint
 from tocsin_ledger.rounds.envelopes import Envelopes

@@ -20,7 +20,7 @@ from tocsin_node.rounds.duties import node_duties
 
 @cache
 def tiny_scenario(sites=3, attackers=0, attack="label-flip", cohort_size=3):
-    """Synthetic traffic, and a model that fits in a couple of ciphertexts."""
+    """Synthetic traffic, and a model that fits in a few scalars."""
     options = ScenarioOptions(sites=sites, attackers=attackers, attack=attack, cohort_size=cohort_size)
     scenario = build_scenario(options)
     spec = scenario.spec.model_copy(update={"embedding": 4, "hidden": 2})
@@ -50,7 +50,6 @@ class Member:
                 prepared and PreparedTraffic(directory.path / prepared, federation.history.charter),
                 state=directory.state,
                 model_file=directory.model_file,
-                encryption_key=directory.encryption_key,
             )
         self.duties = {duty.__name__: duty for duty in duties}
         self.loop = DutyRunner(federation, duties)
@@ -132,8 +131,9 @@ def found(path, devnet, *, chain=None, aggregator=True, phase_seconds=600, inter
     paths = [add_site(admin, f"site-{i}", site).path for i, site in enumerate(scenario.sites)]
     if aggregator:
         founding.create_local_member(admin, "aggregator", "aggregator", {"role": "aggregator"})
-    founding.hold_first_ceremony(admin)
     terms = Terms(scenario.charter.cohort_size, phase_seconds, interval, rounds)
     founding.deploy(admin, scenario.charter, scenario.weights, terms)
     sites = [Member(Directory(site)) for site in paths]
+    for site in sites:
+        site.do("keep_key")
     return Lab(admin, scenario, sites, Member(Directory(path / "aggregator")) if aggregator else None)

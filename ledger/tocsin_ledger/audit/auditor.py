@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tocsin_ledger.audit.evidence import RoundEvidence, fetch, is_damage
+from tocsin_ledger.audit.evidence import evidence_for, fetch, is_damage
 from tocsin_ledger.audit.progress import AuditProgress
 from tocsin_ledger.audit.report import MAX_LISTED, Anchor, AuditReport, Finding
 from tocsin_ledger.bundle import Bundle, Head, Ledger
@@ -168,7 +168,7 @@ class Auditor:
         parent = (
             decode_checkpoint(state.weights, self.history.charter.weight_count) if state.weights else None
         )
-        evidence = RoundEvidence(self.history, round_, self._ledger.blobs, self._find, self._note)
+        evidence = evidence_for(self.history, round_, self._ledger.blobs, self._find, self._note)
         weights = evidence.check(parent)
         state.rosters.update(evidence.opened_rosters())
         if round_.model:

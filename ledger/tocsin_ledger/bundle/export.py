@@ -15,7 +15,7 @@ from tocsin_ledger.bundle.live import LiveLedger
 from tocsin_ledger.bundle.reader import Bundle
 from tocsin_ledger.bundle.source import Head, Ledger
 from tocsin_ledger.errors import BadBlob, LedgerError
-from tocsin_ledger.governance.ceremony import MAX_CEREMONY_BYTES, Ceremony
+from tocsin_ledger.governance.keyholders import MAX_CEREMONY_BYTES, Ceremony
 from tocsin_ledger.record.history import History
 from tocsin_system.files import replacing
 
@@ -115,7 +115,7 @@ class _Writer:
 
 
 def _is_ceremony(data: bytes) -> bool:
-    """A member could cite the wrapped key shares as its update, to get them published."""
+    """A member of a version 1 federation could cite the wrapped key shares as its update, to get them published."""
     try:
         return len(data) <= MAX_CEREMONY_BYTES and bool(Ceremony.from_bytes(data, "The blob"))
     except LedgerError:

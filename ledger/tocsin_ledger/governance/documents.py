@@ -1,4 +1,4 @@
-"""The small JSON documents that people pass between hosts: join requests, ceremonies and invitations."""
+"""The small JSON documents that people pass between hosts: join requests and invitations."""
 
 from pathlib import Path
 from typing import Annotated, ClassVar, Self

@@ -22,7 +22,7 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 0.08, 1.0
 """Between readings of the ledger. Each costs a millisecond or three, at the member and at the chain."""
 LONGEST_RETRY = 30.0
 # Another member was quicker, or this member's own transaction has yet to be read back.
-_RACES = {"AlreadyActed", "NotLatestModel", "WrongMoment"}
+_RACES = {"AlreadyActed", "AlreadyOpen", "NotLatestModel", "NotStanding", "OtherEpoch", "WrongMoment"}
 
 
 @dataclass

@@ -1,16 +1,16 @@
-"""The models as one member rebuilds it: from proven sums, and from a checkpoint only to catch up."""
+"""The models as one member rebuilds them from the sums on the ledger. A checkpoint is its last resort."""
 
-import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from tocsin_ledger.blobs.blob import BlobSource
 from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
+from tocsin_ledger.ethereum.abi import Event
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.record.history import History
-from tocsin_ledger.record.isolation import RECENT_ROUNDS
+from tocsin_ledger.record.rebuilding import candidates_of
 from tocsin_ledger.record.types import ModelRecord, Round
 from tocsin_ledger.rounds.checkpoints import (
     Weights,
@@ -19,96 +19,124 @@ from tocsin_ledger.rounds.checkpoints import (
     fetch_checkpoint,
     hash_of,
 )
-from tocsin_ledger.rounds.sums import Fault, RoundSums
-from tocsin_ledger.terms import sites_of
+from tocsin_ledger.rounds.v1.sums import ThresholdSums
 from tocsin_system.files import write_durably
 
-log = logging.getLogger(__name__)
-
-ROUNDS_KEPT = RECENT_ROUNDS + 2
-"""By a running member's history: those that a site looks back on, the one under way and one to spare."""
-ROUNDS_HELD = 2
+ROUNDS_KEPT = 18
+"""By a running member's history. One that has missed more reads the earlier ones from the chain again."""
 MODELS_HELD = 3
 
 
+class FalseModel(LedgerError):
+    """Holds what it takes to refute the model."""
+
+    def __init__(self, round_: Round, parent: Weights) -> None:
+        super().__init__(f"Round {round_.number}'s scorers agreed on a model that its sums do not give.")
+        self.round, self.parent = round_, parent
+
+
 class ModelStore:
-    def __init__(self, history: Callable[[], History], source: BlobSource, folder: Path) -> None:
-        """`history` gives the current one. `folder` keeps the newest weights over a restart."""
-        self._history, self._source = history, source
-        self._path = path = folder / "weights.bin"
-        self._refusal = path.with_suffix(".refused")
-        self._sums: dict[int, RoundSums] = {}
+    def __init__(
+        self,
+        history: Callable[[], History],
+        source: BlobSource,
+        folder: Path,
+        events: Callable[[], Iterable[Event]] | None = None,
+    ) -> None:
+        """`history` gives the current one, and `events` the whole ledger, for rounds that it no longer holds.
+        `folder` keeps the newest weights over a restart."""
+        self._history, self._source, self._events = history, source, events
+        self._path = folder / "weights.bin"
         self._held: dict[bytes, Weights] = {}
+        self._false: tuple[ModelRecord, FalseModel] | None = None
         with suppress(FileNotFoundError, BadBlob):
-            weights = decode_checkpoint(path.read_bytes(), history().charter.weight_count)
+            weights = decode_checkpoint(self._path.read_bytes(), history().charter.weight_count)
             self._held[hash_of(weights)] = weights
 
     @classmethod
     def of(cls, federation: Federation, folder: Path) -> Self:
         return cls(lambda: federation.history, federation.ipfs, folder)
 
-    def sums(self, round_: Round) -> RoundSums:
-        held = self._sums.get(round_.number)
-        # After a rollback the same number names another round.
-        if held is None or held.round is not round_:
-            held = RoundSums(
-                self._history(),
-                round_,
-                self._source,
-                self._reporter(round_),
-            )
-            self._sums = dict([*self._sums.items(), (round_.number, held)][-ROUNDS_HELD:])
-        return held
-
     def candidates(self, round_: Round) -> list[Weights]:
-        assert round_.judgement is not None
-        sums, opened = self.sums(round_), sites_of(round_.judgement.opened)
-        sums.open(opened)
-        if sums.lacking(opened):
-            raise Unreachable(f"The blobs that open round {round_.number}'s sums are not all within reach.")
-        return sums.candidates(self.weights(round_.parent))
+        return self._candidates(round_, self.weights(round_.parent))
 
     def weights(self, model: ModelRecord) -> Weights:
+        """Raises FalseModel if it, or a model that it descends from, does not follow from its round's sums."""
         if model.hash not in self._held:
-            weights = self._obtain(model)
+            if self._false and self._false[0] is model:
+                raise self._false[1].with_traceback(None)
+            try:
+                weights = self._obtain(model)
+            except FalseModel as error:
+                self._false = model, error
+                raise
             self._held = dict([*self._held.items(), (model.hash, weights)][-MODELS_HELD:])
             write_durably(self._path, encode_checkpoint(weights))
         return self._held[model.hash]
 
     def _obtain(self, model: ModelRecord) -> Weights:
         history = self._history()
-        if self._refusal.exists():
-            sentence = self._refusal.read_text()
-            raise LedgerError(f"{sentence} Run `tocsin audit`; deleting {self._refusal} overrules this.")
-        round_ = history.rounds.get(model.round)
-        if round_ and self._descends_from_held(round_):
-            return self._rebuild(round_)
+        if history.addresses.version == 1:
+            # Its sums are in blobs, which are slow to check and may have been pruned.
+            with suppress(Unreachable):
+                return self._checkpoint(model)
+        base, since = model, []
+        while base.hash not in self._held and (round_ := history.rounds.get(base.round)):
+            base = round_.parent
+            since.insert(0, round_)
+        if base.hash in self._held:
+            return self._rebuild(self._held[base.hash], since)
+        start, rounds = (
+            (history.first_model, self._line_to(model)) if base.round and self._events else (base, since)
+        )
         try:
-            return fetch_checkpoint(self._source, model, history.charter.weight_count)
+            weights = self._checkpoint(start)
         except Unreachable:
-            if round_ is None:
+            if start is model:
                 raise
-        return self._rebuild(round_)
-
-    def _descends_from_held(self, round_: Round | None) -> bool:
-        while round_ and round_.parent.hash not in self._held:
-            round_ = self._history().rounds.get(round_.parent.round)
-        return round_ is not None
-
-    def _rebuild(self, round_: Round) -> Weights:
-        assert round_.model is not None
-        weights = self.candidates(round_)[round_.step - 1]
-        if hash_of(weights) != round_.model.hash:
-            sentence = f"Round {round_.number}'s scorers agreed on a model that its sums do not give."
-            # On disk, or the false model's descendants would be taken as checkpoints once the round is forgotten.
-            write_durably(self._refusal, sentence.encode())
-            raise LedgerError(sentence)
+            return self._checkpoint(model)
+        weights = self._rebuild(weights, rounds)
+        if hash_of(weights) != model.hash:
+            raise Unreachable(
+                f"The chain no longer shows the rounds that led to round {model.round}'s model."
+            )
         return weights
 
-    def _reporter(self, round_: Round) -> Callable[[Fault], None]:
-        def report(fault: Fault) -> None:
-            name = self._history().name(fault.member)
-            details = {"round": round_.number, "member": name, "fault": fault.kind}
-            log.warning("Bad %s from %s. %s", fault.kind, name, fault.sentence, extra=details)
+    def _checkpoint(self, model: ModelRecord) -> Weights:
+        count = self._history().charter.weight_count
+        return (
+            decode_checkpoint(model.shown, count)
+            if model.shown
+            else fetch_checkpoint(self._source, model, count)
+        )
 
-        return report
+    def _line_to(self, model: ModelRecord) -> Iterator[Round]:
+        """The rounds that led to `model`. The ledger is read twice, so as to hold one round's sums at a time."""
+        parents = {round_.number: round_.parent.round for round_ in self._committing()}
+        line, number = set(), model.round
+        while number in parents:
+            line.add(number)
+            number = parents[number]
+        yield from (round_ for round_ in self._committing() if round_.number in line)
+
+    def _committing(self) -> Iterator[Round]:
+        assert self._events is not None
+        history = History(self._history().addresses, keep=1)
+        for event in self._events():
+            history.apply(event)
+            if event.name == "RoundEnded" and history.latest and history.latest.model:
+                yield history.latest
+
+    def _rebuild(self, weights: Weights, rounds: Iterable[Round]) -> Weights:
+        for round_ in rounds:
+            assert round_.model is not None
+            parent, weights = weights, self._candidates(round_, weights)[round_.step - 1]
+            if hash_of(weights) != round_.model.hash:
+                raise FalseModel(round_, parent)
+        return weights
+
+    def _candidates(self, round_: Round, parent: Weights) -> list[Weights]:
+        history = self._history()
+        if round_.version == 1:
+            return ThresholdSums(history, round_, self._source, lambda _: None).rebuild(parent)
+        return candidates_of(history.charter, round_, parent)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ from eth_account.signers.local import LocalAccount
 
 from tocsin_ledger.ethereum.accounts import read_account
 from tocsin_ledger.governance import changes
-from tocsin_ledger.governance.ceremony import Ceremony, Recipient
 from tocsin_ledger.governance.join_request import JoinRequest
+from tocsin_ledger.governance.keyholders import Ceremony, KeyholderChoice
 from tocsin_ledger.key_files import read_secret, write_secret
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.sender import Sender
@@ -21,10 +21,11 @@ from tocsin_ledger.terms import Terms
 from tocsin_node.errors import NodeError
 from tocsin_node.member import SETTINGS_FILE
 from tocsin_node.member.directory import Directory
-from tocsin_node.member.invitation import invite, read_access, settle_in
+from tocsin_node.member.invitation import Recipient, invite, read_access, settle_in
+from tocsin_sealing import KEY_SIZES, MAX_KEYHOLDERS, MIN_KEYHOLDERS
 from tocsin_system.files import write_durably
 
-KEYHOLDERS = range(3, 8)
+KEYHOLDERS_FILE = "keyholders.json"
 
 
 def create_admin(path: Path, rpc_url: str, ipfs_api: str | None, account: LocalAccount | None) -> Directory:
@@ -87,50 +88,61 @@ def remove_founder(admin: Directory, name: str) -> None:
     raise NodeError(f"No founder is called {name}.")
 
 
-def choose_keyholders(sites: Mapping[str, Recipient], names: Sequence[str]) -> list[Recipient]:
-    """`sites` is by name, in the order of admission, and so is the result."""
+def check_keyholders(sites: Collection[str], names: Sequence[str], bits: int) -> None:
+    if bits not in KEY_SIZES:
+        raise NodeError(f"A key has {' or '.join(map(str, KEY_SIZES))} bits, not {bits}.")
     if strangers := [name for name in names if name not in sites]:
         raise NodeError(
             f"No site is called {strangers[0]}; the sites are {', '.join(sites) or 'yet to be added'}."
         )
-    if len(set(names)) not in KEYHOLDERS:
+    if not MIN_KEYHOLDERS <= len(set(names)) <= MAX_KEYHOLDERS:
         raise NodeError(
-            f"A key takes 3 to 7 sites as keyholders, not {len(set(names))}; `tocsin member add` adds sites."
+            f"A federation takes {MIN_KEYHOLDERS} to {MAX_KEYHOLDERS} sites as keyholders, not {len(set(names))}; "
+            "`tocsin member add` adds sites."
         )
-    return [site for name, site in sites.items() if name in names]
 
 
-def first_keyholders(admin: Directory, names: Sequence[str] = ()) -> dict[str, Recipient]:
-    """By default the first three sites."""
-    sites = {request.name: request for request in founders(admin) if request.role == "site"}
-    chosen = choose_keyholders(sites, names or list(sites)[:3])
-    return {name: site for name, site in sites.items() if site in chosen}
+def first_keyholders(admin: Directory, names: Sequence[str] = (), bits: int = KEY_SIZES[0]) -> dict[str, str]:
+    """Accounts by name. By default the first three sites."""
+    sites = {request.name: request.account for request in founders(admin) if request.role == "site"}
+    names = names or list(sites)[:MIN_KEYHOLDERS]
+    check_keyholders(sites, names, bits)
+    return {name: account for name, account in sites.items() if name in names}
 
 
-def hold_first_ceremony(admin: Directory, names: Sequence[str] = (), bits: int = 2048) -> list[str]:
-    """The keyholders' names."""
-    keyholders = first_keyholders(admin, names)
-    write_durably(admin.path / "ceremony.json", Ceremony.hold(list(keyholders.values()), bits).to_bytes())
+def name_keyholders(admin: Directory, names: Sequence[str] = (), bits: int = KEY_SIZES[0]) -> list[str]:
+    """Keeps the choice for `deploy`, and returns the keyholders' names."""
+    keyholders = first_keyholders(admin, names, bits)
+    choice = KeyholderChoice(accounts=list(keyholders.values()), bits=bits)
+    write_durably(admin.path / KEYHOLDERS_FILE, choice.to_bytes())
     return list(keyholders)
 
 
-def ready_to_deploy(admin: Directory, cohort_size: int) -> tuple[Ceremony, list[JoinRequest]]:
+def _keyholder_choice(admin: Directory) -> KeyholderChoice:
+    if (path := admin.path / KEYHOLDERS_FILE).exists():
+        return KeyholderChoice.read(path)
+    if (path := admin.path / "ceremony.json").exists():
+        return Ceremony.read(path).choice
+    return KeyholderChoice(accounts=list(first_keyholders(admin).values()), bits=KEY_SIZES[0])
+
+
+def ready_to_deploy(admin: Directory, cohort_size: int) -> tuple[KeyholderChoice, list[JoinRequest]]:
     if contract := admin.settings.ledger.contract:
         raise NodeError(f"{admin.path} has already deployed a federation, at {contract}.")
-    if not (admin.path / "ceremony.json").exists():
-        raise NodeError("The federation has no key yet; run `tocsin keygen`.")
-    ceremony, requests = Ceremony.read(admin.path / "ceremony.json"), founders(admin)
-    if not ceremony.shares.keys() <= {request.account for request in requests}:
+    choice, requests = _keyholder_choice(admin), founders(admin)
+    accounts = [request.account for request in requests if request.role == "site"]
+    if not set(choice.accounts) <= set(accounts):
         raise NodeError("A keyholder is no longer a founder; run `tocsin keygen` again.")
-    if (sites := sum(request.role == "site" for request in requests)) < cohort_size:
+    check_keyholders(accounts, choice.accounts, choice.bits)
+    if (sites := len(accounts)) < cohort_size:
         raise NodeError(f"{sites} sites cannot make a cohort of {cohort_size}.")
-    return ceremony, requests
+    return choice, requests
 
 
 def deploy(
     admin: Directory, charter: Charter, weights: Weights, terms: Terms, predecessor: str = ""
 ) -> Federation:
-    ceremony, requests = ready_to_deploy(admin, terms.cohort_size)
+    choice, requests = ready_to_deploy(admin, terms.cohort_size)
     sender = Sender(admin.chain(), admin.account)
     federation = changes.deploy(
         sender,
@@ -139,7 +151,8 @@ def deploy(
         weights=weights,
         terms=terms,
         founders=requests,
-        ceremony=ceremony,
+        keyholders=choice.accounts,
+        bits=choice.bits,
         predecessor=predecessor,
     )
     admin.belong_to(federation)

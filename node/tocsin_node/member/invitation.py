@@ -5,7 +5,7 @@ import re
 import socket
 import tempfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 from urllib.parse import urlsplit
 
 from pydantic import Field
@@ -15,7 +15,6 @@ from tocsin_ledger.blobs.multiaddr import PEER
 from tocsin_ledger.ethereum.abi import from_hex
 from tocsin_ledger.ethereum.accounts import sign, signed_by
 from tocsin_ledger.ethereum.rpc import LOOPBACK, Chain
-from tocsin_ledger.governance.ceremony import Recipient
 from tocsin_ledger.governance.documents import Address, Document
 from tocsin_ledger.governance.group_names import GROUP_NAME
 from tocsin_ledger.governance.join_request import JoinRequest
@@ -55,6 +54,13 @@ class Invitation(Document):
     member: Address
     box: bytes
     signature: bytes
+
+
+class Recipient(Protocol):
+    @property
+    def account(self) -> str: ...
+    @property
+    def encryption_key(self) -> bytes: ...
 
 
 def invite(admin: Directory, member: Recipient) -> Invitation:

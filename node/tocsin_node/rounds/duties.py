@@ -14,6 +14,7 @@ from tocsin_node.member.model_files import spec_of
 from tocsin_node.rounds.keyholder import Keyholder
 from tocsin_node.rounds.model_in_use import Adoption
 from tocsin_node.rounds.pinning import BlobPinner
+from tocsin_node.rounds.scorer import Scorer
 from tocsin_node.rounds.site import Site
 
 
@@ -23,7 +24,6 @@ def node_duties(
     *,
     state: Path,
     model_file: Path,
-    encryption_key: bytes,
     gateway: Gateway | None = None,
 ) -> list[Duty]:
     models, clock = ModelStore.of(federation, state), PhaseClock()
@@ -32,18 +32,22 @@ def node_duties(
     adoption = Adoption(federation, models, spec, model_file, traffic.validation if traffic else None)
     upkeep = [stand_in.move_on, adoption.adopt_model, *([traffic.read_traffic] if traffic else [])]
     if traffic is None or federation.me.role is not Role.SITE:
-        return upkeep
-    site = Site(federation, models, clock, stand_in.open_for_scoring, state, traffic.learner, gateway)
-    keyholder = Keyholder(federation, models, clock, state, encryption_key)
+        return [stand_in.refute_false_model, *upkeep]
+    site = Site(federation, models, clock, state, traffic.learner, gateway)
+    keyholder = Keyholder(federation, stand_in.sums, clock, state)
+    scorer = Scorer(federation, models, state, traffic.learner)
     return [
+        keyholder.keep_key,
+        stand_in.refute_false_model,
         site.submit_update,
-        keyholder.give_shares,
-        site.score_sums,
-        site.cast_ballot,
+        keyholder.give_totals,
+        stand_in.open_sums,
+        scorer.score_sums,
+        scorer.cast_ballot,
         stand_in.publish_checkpoint,
         *upkeep,
         site.recognise_own_update,
         site.prepare_masks,
-        keyholder.collect_share,
+        stand_in.name_faults,
         BlobPinner(federation).hold_blobs,
     ]

@@ -3,9 +3,9 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from tocsin_ledger.blobs.blob import Posting, fetch_all
+from tocsin_ledger.bundle.citations import postings_of
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.record.types import Round
-from tocsin_ledger.rounds.envelopes import Envelopes
 from tocsin_ledger.terms import Phase
 
 
@@ -35,21 +35,18 @@ class BlobPinner:
             self._settled = {
                 r.number: self._settled.get(r.number) or _pinned_with_shares(r, me) for r in rounds
             }
-            self._job = self._pool.submit(self._hold, [(r, Envelopes(history, r)) for r in reversed(rounds)])
-
-    def _hold(self, rounds: list[tuple[Round, Envelopes]]) -> None:
-        ipfs = self._federation.ipfs
-        for round_, envelopes in rounds:
-            settled = self._settled[round_.number]
-            kinds: list[tuple[list[Posting], int]] = [
-                (list(round_.updates.values()), envelopes.update_bytes),
-                (list(round_.shares.values()), envelopes.shares.limit),
-                (list(round_.openings.values()), envelopes.openings.limit),
+            wanted = [
+                (r.number, *kind) for r in reversed(rounds) for kind in postings_of(history, r).values()
             ]
-            for postings, limit in kinds:
-                fetched = fetch_all(ipfs, [posting for posting in postings if posting not in settled], limit)
-                ipfs.pin([posting.blob for posting, data in fetched if isinstance(data, bytes)])
-                settled.update(posting for posting, _ in fetched)
+            self._job = self._pool.submit(self._hold, wanted)
+
+    def _hold(self, wanted: list[tuple[int, list[Posting], int]]) -> None:
+        ipfs = self._federation.ipfs
+        for number, postings, limit in wanted:
+            settled = self._settled[number]
+            fetched = fetch_all(ipfs, [posting for posting in postings if posting not in settled], limit)
+            ipfs.pin([posting.blob for posting, data in fetched if isinstance(data, bytes)])
+            settled.update(posting for posting, _ in fetched)
 
 
 def _pinned_with_shares(round_: Round, keyholder: int) -> set[Posting]:

@@ -1,4 +1,4 @@
-"""A site's duties in a round: submit, score and vote."""
+"""A site's first duty in a round: train, seal and submit an update."""
 
 import logging
 from collections.abc import Callable
@@ -9,19 +9,14 @@ from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.model_store import ModelStore
 from tocsin_ledger.member.phase_age import PhaseClock
-from tocsin_ledger.record.agreement import standings_before
-from tocsin_ledger.record.history import public_key
-from tocsin_ledger.record.isolation import RECENT_ROUNDS
 from tocsin_ledger.record.types import Round
-from tocsin_ledger.rounds.checkpoints import hash_of
-from tocsin_ledger.rounds.envelopes import Envelopes
-from tocsin_ledger.rounds.sums import RoundSums
-from tocsin_ledger.terms import Phase, bitmap_of
+from tocsin_ledger.rounds.envelopes import Envelopes, keys_of
+from tocsin_ledger.terms import Phase
 from tocsin_node.devices.gateway import Gateway
 from tocsin_node.learning.learner import Learner
-from tocsin_node.learning.view import RoundView
 from tocsin_node.rounds.once_per_round import OncePerRound
-from tocsin_sealing import Sealer
+from tocsin_node.rounds.scorer import view_of
+from tocsin_sealing import SCALAR_BITS, PublicKey, Sealer
 
 log = logging.getLogger(__name__)
 
@@ -32,20 +27,19 @@ class Site:
         federation: Federation,
         models: ModelStore,
         clock: PhaseClock,
-        opened: Callable[[Round], RoundSums | None],
         state: Path,
         learner: Callable[[], Learner],
         gateway: Gateway | None = None,
     ) -> None:
-        """`opened` gives a round's sums once they are fit to score, and `learner` one with the site's current flows."""
+        """`learner` gives one with the site's current flows."""
         self._federation, self._models, self._clock = federation, models, clock
-        self._opened, self._learner, self._gateway = opened, learner, gateway
+        self._learner, self._gateway = learner, gateway
         self._once = OncePerRound(state / "update.journal", "update")
-        self._sealer: Sealer | None = None
+        self._sealer = Sealer()
         self._recognised: Posting | None = None
 
     def submit_update(self) -> None:
-        if not (round_ := self._due(Phase.SUBMIT)) or self._awaits_devices(round_):
+        if not (round_ := self._due()) or self._awaits_devices(round_):
             return
         me = self._federation.me.number
         envelopes = Envelopes(self._federation.history, round_)
@@ -53,7 +47,8 @@ class Site:
             round_.number, envelopes.update_header(me), lambda: self._seal(round_, envelopes)
         )
         blob = self._federation.ipfs.put(data)
-        self._federation.call("Rounds", "submit", round_.number, blob.hash, blob.cid)
+        commitment = envelopes.decode_update(me, data).commitments[0]
+        self._federation.call("Rounds", "submit", round_.number, blob.hash, blob.cid, commitment)
         log.info("Submitted an update.", extra={"round": round_.number, "cid": blob.cid})
 
     def recognise_own_update(self) -> None:
@@ -67,39 +62,19 @@ class Site:
                 )
             self._recognised = posting
 
-    def score_sums(self) -> None:
-        if not (round_ := self._due(Phase.SCORE)) or not (sums := self._opened(round_)):
-            return
-        opened = sorted(sums.openings)
-        weights = self._models.weights(round_.parent)
-        scores = self._learner().score(self._view(round_), weights, sums.values(opened))
-        self._federation.call("Rounds", "score", round_.number, sums.hash(opened), bitmap_of(opened), scores)
-        log.info("Scored %d of %d cohorts.", len(opened), len(round_.cohorts), extra={"round": round_.number})
-
-    def cast_ballot(self) -> None:
-        if not (round_ := self._due(Phase.COMMIT)):
-            return
-        candidates = self._models.candidates(round_)
-        ballot = self._learner().vote(self._view(round_), self._models.weights(round_.parent), candidates)
-        self._federation.call("Rounds", "vote", round_.number, [hash_of(each) for each in candidates], ballot)
-        log.info("Voted.", extra={"round": round_.number})
-
     def prepare_masks(self) -> None:
         """Most of sealing does not depend on the update, so it is done while the site waits."""
         history = self._federation.history
         if (key := history.key) and history.line_up >> self._federation.me.number & 1:
-            public = public_key(key)
-            if self._sealer is None or self._sealer.key != public:
-                self._sealer = Sealer(public)
-            self._sealer.prepare(
-                history.charter.packing.plaintext_count(history.charter.weight_count, public.bits)
-            )
+            keys = [each for each in keys_of(history, key).values() if isinstance(each, PublicKey)]
+            packing = history.charter.packing_for(history.latest.cohorts if history.latest else ())
+            self._sealer.prepare(keys, packing.plaintext_count(history.charter.weight_count, SCALAR_BITS))
 
-    def _due(self, phase: Phase) -> Round | None:
+    def _due(self) -> Round | None:
         round_ = self._federation.history.latest
         return (
             round_
-            if round_ and round_.phase is phase and self._federation.me.number in round_.awaited()
+            if round_ and round_.phase is Phase.SUBMIT and round_.is_due(self._federation.me.number)
             else None
         )
 
@@ -111,24 +86,11 @@ class Site:
 
     def _seal(self, round_: Round, envelopes: Envelopes) -> bytes:
         me, charter = self._federation.me.number, self._federation.history.charter
-        context = envelopes.context(me)
-        if context.roster.bit_count() < charter.cohort_size:
+        plan = envelopes.plan_of(me)
+        if plan.roster.bit_count() < charter.cohort_size:
             raise LedgerError("The chain shows this site a cohort smaller than the charter allows.")
-        learner, view = self._learner(), self._view(round_)
+        learner, view = self._learner(), view_of(round_, me)
         proposal = learner.propose(view, self._models.weights(round_.parent))
         levels = learner.quantise(view, self._gateway.blend(proposal) if self._gateway else proposal)
-        sealer = self._sealer if self._sealer and self._sealer.key == envelopes.key else Sealer(envelopes.key)
-        sealed = sealer.seal(envelopes.packing.pack(levels, envelopes.key.bits), context)
-        return envelopes.encode_update(me, sealed, self._federation.sender.account)
-
-    def _view(self, round_: Round) -> RoundView:
-        rounds = self._federation.history.rounds
-        recent = (rounds[n] for n in range(round_.number - RECENT_ROUNDS, round_.number) if n in rounds)
-        return RoundView(
-            round_.number,
-            self._federation.me.number,
-            round_.cohorts,
-            standings_before(round_),
-            # A keyholder can open with the others' shares and post none of its own, so every whole cohort counts.
-            [earlier.cohorts[c] for earlier in recent if earlier.shares for c in earlier.whole_cohorts()],
-        )
+        sealed = self._sealer.seal(plan, me, envelopes.packing.pack(levels, SCALAR_BITS))
+        return envelopes.encode_update(sealed, self._federation.sender.account)

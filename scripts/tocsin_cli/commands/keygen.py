@@ -1,4 +1,4 @@
-"""`tocsin keygen`: a federation's key."""
+"""`tocsin keygen`: a federation's keyholders."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,7 +27,7 @@ def keygen(
     bits: Annotated[int, typer.Option(help="2048 or 3072.")] = 2048,
     as_json: JsonFlag = False,
 ) -> None:
-    """Hold a key ceremony. After deployment this proposes the new key to the keyholders."""
+    """Choose the keyholders, whose nodes make their own keys. After deployment this proposes new keys."""
     from tocsin_cli.options import federations
     from tocsin_node.admin import founding
 
@@ -44,14 +44,13 @@ def keygen(
 
 
 def _keygen(admin: "Directory", keyholder: list[str] | None, bits: int) -> tuple[object, list[str]]:
-    from tocsin_ledger.governance.ceremony import Ceremony
-    from tocsin_ledger.governance.changes import propose_key
+    from tocsin_ledger.governance.changes import propose_keyholders
     from tocsin_ledger.terms import Role, sites_of
     from tocsin_node.admin import founding
 
     proposal = None
     if admin.settings.ledger.contract is None:
-        names, step = founding.hold_first_ceremony(admin, keyholder or (), bits), "Next: `tocsin deploy`."
+        names, step = founding.name_keyholders(admin, keyholder or (), bits), "Next: `tocsin deploy`."
     else:
         federation = admin.federation()
         history = federation.history
@@ -59,10 +58,11 @@ def _keygen(admin: "Directory", keyholder: list[str] | None, bits: int) -> tuple
         names = keyholder or [
             history.name(site) for site in sites_of(history.key.keyholders if history.key else 0)
         ]
-        proposal = propose_key(federation, Ceremony.hold(founding.choose_keyholders(sites, names), bits))
+        founding.check_keyholders(sites, names, bits)
+        proposal = propose_keyholders(federation, [sites[name].number for name in names], bits)
         step = f"It takes effect once a keyholder majority has run `tocsin member approve {proposal}`."
     threshold = len(set(names)) // 2 + 1
     return {"bits": bits, "keyholders": names, "threshold": threshold, "proposal": proposal}, [
-        f"Made a {bits}-bit key that any {threshold} of {', '.join(names)} can use. The whole key was saved nowhere.",
+        f"The nodes of {', '.join(names)} will each make a {bits}-bit key. Any {threshold} of them can open a sum.",
         step,
     ]

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 member = typer.Typer(help="Admit, remove and pause members, and approve changes.", no_args_is_help=True)
-whole = typer.Typer(help="Pause the whole federation, or hand its admin role over.", no_args_is_help=True)
+whole = typer.Typer(
+    help="Pause or regroup the whole federation, or hand its admin role over.", no_args_is_help=True
+)
 app.add_typer(member, name="member")
 app.add_typer(whole, name="federation")
 
@@ -86,11 +88,10 @@ def approve(proposal: ProposalArgument, directory: DirOption = None, as_json: Js
     """As a keyholder, approve a proposal."""
     from tocsin_ledger.governance import changes
 
-    keyholder = open_directory(directory)
-    federation = keyholder.federation()
+    federation = open_directory(directory).federation()
     found = federation.history.proposals.get(proposal)
     change = found and changes.describe(federation.history, found)
-    changes.approve(federation, proposal, keyholder.encryption_key)
+    changes.approve(federation, proposal)
     made = proposal not in federation.history.proposals
     outcome = "That makes a majority." if made else "It needs more keyholders."
     report(as_json, {"proposal": proposal, "change": change, "made": made}, f"Approved: {change}. {outcome}")
@@ -140,7 +141,7 @@ def leave(directory: DirOption = None, as_json: JsonFlag = False) -> None:
 
 @member.command()
 def pause(directory: DirOption = None, as_json: JsonFlag = False) -> None:
-    """Sit rounds out without losing trust. A keyholder's shares are still wanted."""
+    """Sit rounds out without losing trust. A keyholder's totals are still wanted."""
     open_directory(directory).federation().call("Members", "rest", True)
     report(as_json, {"paused": True}, "This site joins no cohort from the next round on.")
 
@@ -168,6 +169,15 @@ def resume_all(directory: DirOption = None, group: GroupOption = None, as_json: 
     from tocsin_ledger.terms import Change
 
     _proposed(as_json, propose(_open(directory, group).federation(), Change.RESUME))
+
+
+@whole.command()
+def regroup(directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False) -> None:
+    """Propose to deal new cohorts at the next round. That costs privacy: `tocsin status` says how much."""
+    from tocsin_ledger.governance.changes import propose
+    from tocsin_ledger.terms import Change
+
+    _proposed(as_json, propose(_open(directory, group).federation(), Change.REGROUP))
 
 
 @whole.command()

@@ -53,7 +53,6 @@ def found(scenario: Scenario, path: Path, devnet: Path, *, aggregator: bool) -> 
         )
     if aggregator:
         founding.create_local_member(admin, "aggregator", "aggregator", {"role": "aggregator"})
-    founding.hold_first_ceremony(admin)
     terms = Terms(scenario.charter.cohort_size, PHASE_SECONDS, interval=0, last_round=scenario.options.rounds)
     founding.deploy(admin, scenario.charter, scenario.weights, terms)
     return admin

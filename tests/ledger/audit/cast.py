@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from tocsin_ledger.governance.ceremony import Ceremony
+from tocsin_sealing.testing import deal_insecure_key
 
 from tocsin_ledger import rules
 from tocsin_ledger.audit import audit_bundle
@@ -13,7 +15,6 @@ from tocsin_ledger.errors import Unreachable
 from tocsin_ledger.ethereum.accounts import new_account, read_account
 from tocsin_ledger.ethereum.rpc import Chain
 from tocsin_ledger.governance import changes
-from tocsin_ledger.governance.ceremony import Ceremony
 from tocsin_ledger.governance.join_request import JoinRequest
 from tocsin_ledger.member.sender import Sender
 from tocsin_ledger.record.charter import Charter
@@ -23,7 +24,6 @@ from tocsin_ledger.rounds.sums import RoundSums
 from tocsin_ledger.rules import Score, encode_scores, interface
 from tocsin_ledger.terms import Phase, Terms, bitmap_of, sites_of
 from tocsin_sealing import Sealer, give_share, multiply, new_wrapping_key, wrap_share, wrapping_public_key
-from tocsin_sealing.testing import deal_insecure_key
 
 WEIGHTS = 16
 GOOD, NEUTRAL, HARMFUL = -10, 0, 60

@@ -39,7 +39,6 @@ def found_sites(path, devnet):
     scenario = build_scenario(ScenarioOptions(sites=3, attackers=0))
     admin = founding.create_admin(path, devnet.rpc_url, devnet.ipfs_api, read_account(devnet.faucet_key))
     paths = [add_site(admin, name, data).path for name, data in zip("abc", scenario.sites, strict=True)]
-    founding.hold_first_ceremony(admin)
     founding.deploy(admin, scenario.charter, scenario.weights, Terms(3, 600, 0, ROUNDS))
     return admin, [Directory(path) for path in paths]
 

@@ -129,7 +129,7 @@ def test_a_member_that_left_reads_nothing_new_and_one_that_joined_nothing_old(
     request = JoinRequest.read(late.join_request)
     proposal = changes.propose_admission(admin.federation(), request)
     for site in (a, b):
-        changes.approve(site.federation(), proposal, site.encryption_key)
+        changes.approve(site.federation(), proposal)
     invitation.join(late, invitation.invite(admin, request))
     late.change_settings(ipfs={"api": admin.settings.ipfs.api})
     d.federation().call("Members", "leave")

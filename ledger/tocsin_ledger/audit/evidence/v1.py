@@ -1,52 +1,30 @@
-"""Checks a round's blobs and proofs, and rebuilds its model. The replay has checked its events."""
+"""A round of version 1, whose sums only its blobs can prove."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from tocsin_ledger.blobs.blob import PARALLEL_FETCHES, Blob, BlobSource
-from tocsin_ledger.bundle.reader import ChangedBlob, LostBlob
-from tocsin_ledger.errors import BadBlob, IpfsDown, Unreachable
+from tocsin_ledger.audit.evidence.base import Evidence
+from tocsin_ledger.blobs.blob import BlobSource
+from tocsin_ledger.errors import BadBlob, Unreachable
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Round
 from tocsin_ledger.rounds.checkpoints import Weights, hash_of
-from tocsin_ledger.rounds.sums import Fault, RoundSums
+from tocsin_ledger.rounds.faults import Fault
+from tocsin_ledger.rounds.v1.sums import ThresholdSums
 from tocsin_ledger.rules.v1.replay import Say
 from tocsin_ledger.terms import bitmap_of, sites_of
 
-Fetched = bytes | BadBlob | Unreachable
 
-
-def fetch(source: BlobSource, blob: Blob, limit: int) -> Fetched:
-    try:
-        return source.get(blob, limit)
-    except IpfsDown:
-        raise
-    except (BadBlob, Unreachable) as error:
-        return error.with_traceback(None)
-
-
-def is_damage(fetched: Fetched) -> bool:
-    return isinstance(fetched, ChangedBlob | LostBlob)
-
-
-class RoundEvidence:
+class ThresholdEvidence(Evidence):
     def __init__(self, history: History, round_: Round, source: BlobSource, find: Say, note: Say) -> None:
-        self._round, self._source, self._find, self._note = round_, source, find, note
-        self._fetched: dict[tuple[Blob, int], Fetched] = {}
-        self._sums = RoundSums(history, round_, self, self._on_fault)
+        super().__init__(history, round_, source, find, note)
+        self._sums = ThresholdSums(history, round_, self, self._on_fault)
         self._judged = sites_of(round_.judgement.opened) if round_.judgement else []
         self._needed = sum(round_.cohorts[cohort] for cohort in self._judged)
         self._hinted: set[int] = set()
 
-    def get(self, blob: Blob, limit: int) -> bytes:
-        if isinstance(fetched := self._fetched[blob, limit], Exception):
-            raise fetched
-        return fetched
-
     def check(self, parent: Weights | None) -> Weights | None:
-        """The model that the round committed, if it could be rebuilt."""
-        self._fetch()
+        self._fetch(self._needed)
         self._sums.check_updates()
         self._check_marks()
         self._check_shares()
@@ -56,25 +34,8 @@ class RoundEvidence:
         return self._check_ballots(self._sums.candidates(parent))
 
     def opened_rosters(self) -> list[int]:
-        """Those that anyone could open from the record, whether or not they were scored."""
         cohorts = {*self._judged, *self._round.openable_cohorts(), *self._hinted}
         return [self._round.cohorts[cohort] for cohort in cohorts]
-
-    def _fetch(self) -> None:
-        round_, envelopes = self._round, self._sums.envelopes
-        wanted = [
-            *(("update", posting, envelopes.update_bytes) for posting in round_.updates.values()),
-            *(("shares", posting, envelopes.shares.limit) for posting in round_.shares.values()),
-            *(("opening", posting, envelopes.openings.limit) for posting in round_.openings.values()),
-        ]
-        with ThreadPoolExecutor(PARALLEL_FETCHES) as pool:
-            results = list(pool.map(lambda item: fetch(self._source, item[1].blob, item[2]), wanted))
-        for (kind, posting, limit), fetched in zip(wanted, results, strict=True):
-            self._fetched[posting.blob, limit] = fetched
-            if isinstance(fetched, Unreachable):
-                needed = kind == "update" and self._needed >> posting.member & 1
-                say = self._find if needed or is_damage(fetched) else self._note
-                say("blob", f"Its {kind} {posting.blob.cid} cannot be checked. {fetched}", posting.member)
 
     def _on_fault(self, fault: Fault) -> None:
         if fault.kind == "opening":

@@ -1,22 +1,30 @@
-"""The bytes that members put on IPFS in a round. Every size follows from the round, so none is declared."""
+"""The bytes that members put on IPFS in a round of version 1."""
 
-from collections.abc import Mapping
+from functools import lru_cache
 from typing import Generic, TypeVar
-
-from eth_account.signers.local import LocalAccount
 
 from tocsin_ledger.blobs.blob import sha256
 from tocsin_ledger.errors import BadBlob
 from tocsin_ledger.ethereum.abi import from_hex
-from tocsin_ledger.ethereum.accounts import SIGNATURE_BYTES, sign, signed_by
-from tocsin_ledger.record.history import History, public_key
-from tocsin_ledger.record.types import Round
-from tocsin_ledger.terms import bitmap_of, sites_of
-from tocsin_sealing import Context, DecryptionShare, Opening, SealedUpdate, SealingError, ThresholdKey
+from tocsin_ledger.ethereum.accounts import SIGNATURE_BYTES, signed_by
+from tocsin_ledger.record.history import History
+from tocsin_ledger.record.types import Key, Round
+from tocsin_ledger.terms import sites_of
+from tocsin_sealing import SealingError
+from tocsin_sealing.v1 import Context, DecryptionShare, Opening, SealedUpdate, ThresholdKey
 
 Part = TypeVar("Part", DecryptionShare, Opening)
 
 _UPDATE = b"tocsin update 1\n"
+
+
+@lru_cache(maxsize=4)
+def _public_key(modulus: bytes, keyholders: int) -> ThresholdKey:
+    return ThresholdKey(int.from_bytes(modulus), keyholders.bit_count())
+
+
+def public_key(key: Key) -> ThresholdKey:
+    return _public_key(key.modulus, key.keyholders)
 
 
 class CohortParts(Generic[Part]):
@@ -29,10 +37,6 @@ class CohortParts(Generic[Part]):
         self._cohorts = len(round_.cohorts)
         self._part_bytes = part.size(key, count)
         self.limit = len(self._header) + 32 + self._cohorts * self._part_bytes
-
-    def encode(self, parts: Mapping[int, Part]) -> bytes:
-        body = b"".join(parts[cohort].to_bytes() for cohort in sorted(parts))
-        return self._header + bitmap_of(parts).to_bytes(32) + body
 
     def decode(self, data: bytes) -> dict[int, Part]:
         start, size = len(self._header) + 32, self._part_bytes
@@ -49,7 +53,7 @@ class CohortParts(Generic[Part]):
             raise BadBlob(str(error)) from None
 
 
-class Envelopes:
+class ThresholdEnvelopes:
     """The formats of one round."""
 
     def __init__(self, history: History, round_: Round) -> None:
@@ -72,10 +76,6 @@ class Envelopes:
         """Names the chain, contract, round, parent model, roster, sender, key and packing."""
         radix = self.packing.radix.to_bytes(4)
         return _UPDATE + sha256(self.context(site).to_bytes() + self.key.fingerprint + radix)
-
-    def encode_update(self, site: int, sealed: SealedUpdate, account: LocalAccount) -> bytes:
-        body = self.update_header(site) + sealed.to_bytes()
-        return body + sign(account, sha256(body))
 
     def decode_update(self, site: int, data: bytes) -> SealedUpdate:
         """Checks the form and the signature, but not the proof."""

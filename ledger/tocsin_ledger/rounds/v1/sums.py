@@ -1,28 +1,26 @@
-"""From a round's blobs to its proven sums and candidate models. Sites, aggregators and auditors share it."""
+"""From the blobs of a version 1 round to its proven sums and candidate models."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tocsin_ledger.blobs.blob import BlobSource, Posting, fetch_all
-from tocsin_ledger.errors import BadBlob, LedgerError
+from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Round
 from tocsin_ledger.rounds.checkpoints import Weights
-from tocsin_ledger.rounds.envelopes import CohortParts, Envelopes, Part
+from tocsin_ledger.rounds.faults import Fault, bytes_of
+from tocsin_ledger.rounds.v1.envelopes import CohortParts, Part, ThresholdEnvelopes
 from tocsin_ledger.terms import sites_of
-from tocsin_sealing import (
-    CannotOpen,
+from tocsin_sealing import CannotOpen, InvalidProof, OutOfRange
+from tocsin_sealing.v1 import (
     CheckedUpdate,
     DecryptionShare,
-    InvalidProof,
     Opening,
-    OutOfRange,
     Product,
     SealedUpdate,
     check_updates,
@@ -36,23 +34,14 @@ from tocsin_system.cores import cores
 Sum = NDArray[np.int64]
 
 
-@dataclass(frozen=True)
-class Fault:
-    """Something wrong that a member posted. `kind` is "update", "shares" or "opening"."""
-
-    member: int
-    kind: str
-    sentence: str
-
-
-class RoundSums:
+class ThresholdSums:
     """Each method does what can be done with the blobs that can be had now, and may be called again."""
 
     def __init__(
         self, history: History, round_: Round, source: BlobSource, on_fault: Callable[[Fault], None]
     ) -> None:
         self.round = round_
-        self.envelopes = Envelopes(history, round_)
+        self.envelopes = ThresholdEnvelopes(history, round_)
         self.updates: dict[int, SealedUpdate] = {}
         """Well formed and signed; their proofs are unchecked."""
         self.checked: dict[int, CheckedUpdate] = {}
@@ -73,7 +62,7 @@ class RoundSums:
         ]
         for posting, data in fetch_all(self._source, postings, self.envelopes.update_bytes):
             try:
-                self.updates[posting.member] = self.envelopes.decode_update(posting.member, _bytes(data))
+                self.updates[posting.member] = self.envelopes.decode_update(posting.member, bytes_of(data))
             except BadBlob as error:
                 self._reject_update(posting.member, str(error))
 
@@ -88,9 +77,6 @@ class RoundSums:
             else:
                 self._reject_update(site, "The update does not prove that its sender knows what is in it.")
 
-    def unfetched(self) -> set[int]:
-        return self.round.updates.keys() - self.updates.keys() - self.bad_updates
-
     def _reject_update(self, site: int, sentence: str) -> None:
         self.updates.pop(site, None)
         self.bad_updates.add(site)
@@ -99,16 +85,17 @@ class RoundSums:
     def lacking(self, cohorts: Iterable[int]) -> list[int]:
         return [cohort for cohort in cohorts if cohort not in self.openings]
 
-    def hopeless(self, cohort: int) -> bool:
-        """Whether every share posted for this cohort so far has been tried in vain."""
-        if self.bad_updates.intersection(sites_of(self.round.cohorts[cohort])):
-            return True
-        return cohort in self._failed_with and self._shares.keys() == self.round.shares.keys()
-
-    def open(self, cohorts: Collection[int]) -> None:
-        """Checking a posted opening is quicker than combining shares, so that comes first."""
-        self.open_from_hints(cohorts)
-        self.open_from_shares(cohorts)
+    def rebuild(self, parent: Weights) -> list[Weights]:
+        """The candidates. Checking a posted opening is quicker than combining shares, so that comes first."""
+        assert self.round.judgement is not None
+        opened = sites_of(self.round.judgement.opened)
+        self.open_from_hints(opened)
+        self.open_from_shares(opened)
+        if self.lacking(opened):
+            raise Unreachable(
+                f"The blobs that open round {self.round.number}'s sums are not all within reach."
+            )
+        return self.candidates(parent)
 
     def open_from_hints(self, cohorts: Collection[int], *, all_of_them: bool = False) -> None:
         """Verifies posted openings until these cohorts are open or, for an audit, until none is left."""
@@ -131,7 +118,7 @@ class RoundSums:
         self._read(self._shares, self.round.shares.values(), self.envelopes.shares, "shares")
         holders = sites_of(self.round.key.keyholders)
         jobs = []
-        # Every scorer waits for this, and long exponentiations let other threads run.
+        # Long exponentiations let other threads run.
         with ThreadPoolExecutor(cores()) as pool:
             for cohort, product in self._products_of(wanted).items():
                 shares = {
@@ -222,13 +209,7 @@ class RoundSums:
             self._source, [p for p in postings if p.member not in into], form.limit
         ):
             try:
-                into[posting.member] = form.decode(_bytes(data))
+                into[posting.member] = form.decode(bytes_of(data))
             except BadBlob as error:
                 into[posting.member] = {}
                 self._on_fault(Fault(posting.member, kind, str(error)))
-
-
-def _bytes(fetched: bytes | BadBlob) -> bytes:
-    if isinstance(fetched, BadBlob):
-        raise fetched
-    return fetched

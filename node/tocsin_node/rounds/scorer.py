@@ -1,0 +1,92 @@
+"""A site's duties as a scorer. It pledges its scores under a salt, and shows them once every pledge is in."""
+
+import logging
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+from tocsin_ledger.record.rebuilding import sums_of
+
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.member.model_store import ModelStore
+from tocsin_ledger.record.types import Round
+from tocsin_ledger.rounds.checkpoints import hash_of
+from tocsin_ledger.rules import STEPS, pledge_of
+from tocsin_ledger.terms import Phase
+from tocsin_node.learning.learner import Learner
+from tocsin_node.learning.view import RoundView
+from tocsin_node.rounds.once_per_round import OncePerRound
+
+log = logging.getLogger(__name__)
+
+_WORD = 32
+
+
+def view_of(round_: Round, site: int) -> RoundView:
+    return RoundView(round_.number, site, round_.cohorts, round_.standings_before)
+
+
+class Scorer:
+    """What it pledges is on disk first, as the salt, any candidates' hashes and the scores: it must show them
+    even after a crash."""
+
+    def __init__(
+        self, federation: Federation, models: ModelStore, state: Path, learner: Callable[[], Learner]
+    ) -> None:
+        self._federation, self._models, self._learner = federation, models, learner
+        self._journals = {
+            Phase.SCORE: OncePerRound(state / "scores.journal", "scores"),
+            Phase.COMMIT: OncePerRound(state / "ballot.journal", "ballot"),
+        }
+
+    def score_sums(self) -> None:
+        self._pledge_or_reveal(Phase.SCORE, self._scores)
+
+    def cast_ballot(self) -> None:
+        self._pledge_or_reveal(Phase.COMMIT, self._ballot)
+
+    def _scores(self, round_: Round, view: RoundView) -> bytes:
+        sums = sums_of(self._federation.history.charter, round_)
+        return self._learner().score(view, self._models.weights(round_.parent), sums)
+
+    def _ballot(self, round_: Round, view: RoundView) -> bytes:
+        candidates = self._models.candidates(round_)
+        scores = self._learner().vote(view, self._models.weights(round_.parent), candidates)
+        return b"".join(map(hash_of, candidates)) + scores
+
+    def _pledge_or_reveal(self, phase: Phase, decide: Callable[[Round, RoundView], bytes]) -> None:
+        federation = self._federation
+        round_, me = federation.history.latest, federation.me.number
+        if not round_ or round_.phase is not phase or not round_.is_due(me):
+            return
+        number, journal = round_.number, self._journals[phase]
+        if round_.revealing:
+            entry = journal.entry(number) or b""
+        else:
+            weights = repr(round_.judgement.weights if round_.judgement else ()).encode()
+            subject = b"".join(
+                [round_.parent.hash, weights, *(s.data for _, s in sorted(round_.sums.items()))]
+            )
+            entry = journal.once(
+                number, subject, lambda: secrets.token_bytes(_WORD) + decide(round_, view_of(round_, me))
+            )
+        words = 1 + STEPS * (phase is Phase.COMMIT)
+        salt, *candidates = (entry[i * _WORD : (i + 1) * _WORD] for i in range(words))
+        scores = entry[words * _WORD :]
+        pledge = entry and pledge_of(federation.addresses.rounds, number, phase, me, salt, scores, candidates)
+        if not round_.revealing:
+            federation.call("Rounds", "pledge", number, phase, pledge)
+        elif pledge != round_.pledges[phase][me]:
+            raise LedgerError(
+                f"Round {number} holds a pledge in this site's name that this node cannot keep: "
+                "its state was lost, or a second copy of the node is running."
+            )
+        elif phase is Phase.SCORE:
+            federation.call("Rounds", "score", number, salt, scores)
+            log.info(
+                "Scored %d of %d cohorts.", len(round_.sums), len(round_.cohorts), extra={"round": number}
+            )
+        else:
+            federation.call("Rounds", "vote", number, salt, candidates, scores)
+            log.info("Voted.", extra={"round": number})
