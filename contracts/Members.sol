@@ -6,9 +6,19 @@ import {MessageHashUtils} from "@openzeppelin/contracts/utils/cryptography/Messa
 import {Alerts} from "./Alerts.sol";
 import {Sites} from "./rules/Sites.sol";
 
-/// @title Who belongs to a federation, and who holds its key.
-/// @notice The admin proposes each change and a majority of keyholders approves it. Until the first key
-/// is set there are no keyholders, and the admin founds the federation alone. `Rounds` reads this
+/// @notice What a round starts from. Sets of members are bitmaps.
+struct LineUp {
+    uint256 sites; // resting or not; none while the federation is paused or too few keyholders have a key
+    uint256 resting;
+    uint256 keyholders;
+    uint256 keyed; // the keyholders that have published a key
+    uint32 keyEpoch;
+    uint32 regroups; // how often regrouping has been ordered
+}
+
+/// @title Who belongs to a federation, and who holds its keys.
+/// @notice The admin proposes each change and a majority of keyholders approves it. Until the first
+/// keyholders are named, the admin founds the federation alone. `Rounds` reads this
 /// contract only when a round starts, so every change takes effect between rounds.
 contract Members {
     using Sites for uint256;
@@ -21,14 +31,15 @@ contract Members {
     }
 
     /// @dev A proposal's data is the ABI encoding of: a `JoinRequest`, a member's number, nothing,
-    /// nothing, an address, a `Key`.
+    /// nothing, an address, a `KeyOrder`, nothing.
     enum Change {
         Admit,
         Remove,
         Pause,
         Resume,
         Handover,
-        NewKey
+        NewKey,
+        Regroup
     }
 
     struct JoinRequest {
@@ -39,12 +50,10 @@ contract Members {
         bytes signature;
     }
 
-    /// @dev The ceremony blob holds each keyholder's share, encrypted to its `encryptionKey`.
-    struct Key {
-        bytes modulus;
+    /// @dev Each keyholder makes its own Paillier key, of this many bits.
+    struct KeyOrder {
         uint256 keyholders;
-        bytes32 ceremonyHash;
-        string ceremonyCid;
+        uint16 bits;
     }
 
     struct Proposal {
@@ -57,24 +66,29 @@ contract Members {
 
     uint256 private constant MAX_PRESENT = 128;
     uint256 private constant MAX_NAME_BYTES = 64;
-    uint256 private constant MAX_CID_BYTES = 100;
     uint256 private constant MAX_PEER_BYTES = 384;
     uint256 private constant MIN_KEYHOLDERS = 3;
     uint256 private constant MAX_KEYHOLDERS = 7;
+    uint256 private constant MAX_PROOF_NUMBERS = 16;
+    /// @dev The length of the code of an account that has delegated to a contract (EIP-7702).
+    uint256 private constant DELEGATION_BYTES = 23;
 
     Alerts private _alerts;
     uint64 private _firstBlock;
     address private _admin;
     address private _nextAdmin;
+    uint16 private _count;
+    /// @dev Grows with each new set of keyholders or admin, which voids the proposals made before.
+    uint32 private _term;
     bool private _paused;
     uint32 private _keyEpoch;
-    /// @dev Grows with each new key or admin, which voids the proposals made before.
-    uint32 private _term;
-    uint16 private _count;
+    uint16 private _keyBits;
+    uint32 private _regroups;
     uint256 private _present;
     uint256 private _trainers;
     uint256 private _resting;
     uint256 private _keyholders;
+    uint256 private _keyed;
     mapping(address account => uint256 numberPlusOne) private _numbers;
     mapping(bytes32 nameHash => address account) private _names;
     Proposal[] private _proposals;
@@ -91,7 +105,9 @@ contract Members {
     event MemberRested(uint8 indexed member, bool resting);
     event PeerAnnounced(uint8 indexed member, string peer);
     event FederationPaused(bool paused);
-    event KeySet(uint32 indexed epoch, bytes modulus, uint256 keyholders, bytes32 ceremonyHash, string ceremonyCid);
+    event KeyholdersSet(uint32 indexed epoch, uint256 keyholders, uint16 bits);
+    event KeyPublished(uint8 indexed member, uint32 epoch, bytes modulus, bytes proof, uint64 time);
+    event RegroupOrdered();
 
     error NotAdmin(address caller);
     error NotNominee(address caller);
@@ -106,6 +122,9 @@ contract Members {
     error BadJoinSignature(address account);
     error BadKeyholders(uint256 keyholders);
     error BadKey();
+    error OtherEpoch(uint32 epoch);
+    error BadProposal();
+    error AccountHasCode(address account);
     error BadPeer(uint256 length);
     error ProposalNotOpen(uint256 proposal);
     error OtherProposal(uint256 proposal);
@@ -119,7 +138,7 @@ contract Members {
     }
 
     function propose(Change change, bytes calldata data) external {
-        if (msg.sender != _admin) revert NotAdmin(msg.sender);
+        _checkAdmin();
         _check(change, data);
         uint256 id = _proposals.length;
         emit ChangeProposed(id, change, data);
@@ -150,7 +169,7 @@ contract Members {
     }
 
     function withdraw(uint256 id) external {
-        if (msg.sender != _admin) revert NotAdmin(msg.sender);
+        _checkAdmin();
         _open(id).open = false;
         emit ChangeWithdrawn(id);
     }
@@ -159,6 +178,7 @@ contract Members {
     function acceptAdmin() external {
         if (msg.sender != _nextAdmin) revert NotNominee(msg.sender);
         _admin = msg.sender;
+        _checkAdmin();
         _nextAdmin = address(0);
         ++_term;
         emit AdminChanged(msg.sender);
@@ -171,11 +191,25 @@ contract Members {
         emit MemberLeft(member);
     }
 
-    /// @notice A resting site joins no cohort, and so misses no round. It keeps its trust and key share.
+    /// @notice A resting site's cohort sits out, and so misses no round. It keeps its trust and its key.
     function rest(bool resting) external {
         uint8 member = presentNumberOf(msg.sender);
         _resting = resting ? _resting | Sites.only(member) : _resting & ~Sites.only(member);
         emit MemberRested(member, resting);
+    }
+
+    /// @notice Replaces the caller's key from the next round on. Sites check the proof that the modulus is fit to
+    /// encrypt under, and give no share to a keyholder whose proof fails.
+    function publishKey(uint32 epoch, bytes calldata modulus, bytes calldata proof) external {
+        uint8 keyholder = numberOf(msg.sender);
+        if (!_keyholders.has(keyholder)) revert NotKeyholder(msg.sender);
+        if (epoch != _keyEpoch) revert OtherEpoch(_keyEpoch);
+        uint256 length = modulus.length;
+        if (8 * length != _keyBits || proof.length > MAX_PROOF_NUMBERS * length) revert BadKey();
+        if (modulus[0] < 0x80 || modulus[length - 1] & 0x01 == 0) revert BadKey();
+
+        _keyed |= Sites.only(keyholder);
+        emit KeyPublished(keyholder, epoch, modulus, proof, uint64(block.timestamp));
     }
 
     /// @notice Tells the other members the multiaddr of the caller's IPFS node.
@@ -188,16 +222,17 @@ contract Members {
         return (_alerts, _firstBlock);
     }
 
-    /// @notice What a round starts from. No site trains while the federation is paused or has no key.
-    function lineUp() external view returns (uint256 sites, uint256 keyholders, uint32 keyEpoch) {
-        if (!_paused && _keyEpoch != 0) sites = _present & _trainers & ~_resting;
-        return (sites, _keyholders, _keyEpoch);
+    function lineUp() external view returns (LineUp memory) {
+        uint256 sites = !_paused && _keyed.isMajorityOf(_keyholders) ? _present & _trainers : 0;
+        return LineUp(sites, _resting & sites, _keyholders, _keyed, _keyEpoch, _regroups);
     }
 
     /// @notice An account keeps its number, and with it its trust, after it has left.
+    /// @dev An account without code can call only by signing a transaction, which is what readers check.
     function numberOf(address account) public view returns (uint8) {
         uint256 stored = _numbers[account];
         if (stored == 0) revert NotMember(account);
+        if (account.code.length != 0) revert AccountHasCode(account);
         return uint8(stored - 1);
     }
 
@@ -217,10 +252,13 @@ contract Members {
             _nextAdmin = abi.decode(data, (address));
             emit AdminNominated(_nextAdmin);
         } else if (change == Change.NewKey) {
-            Key memory key = abi.decode(data, (Key));
-            _keyholders = key.keyholders;
+            KeyOrder memory order = abi.decode(data, (KeyOrder));
+            (_keyholders, _keyBits, _keyed) = (order.keyholders, order.bits, 0);
             ++_term;
-            emit KeySet(++_keyEpoch, key.modulus, key.keyholders, key.ceremonyHash, key.ceremonyCid);
+            emit KeyholdersSet(++_keyEpoch, order.keyholders, order.bits);
+        } else if (change == Change.Regroup) {
+            ++_regroups;
+            emit RegroupOrdered();
         } else {
             _paused = change == Change.Pause;
             emit FederationPaused(_paused);
@@ -230,7 +268,7 @@ contract Members {
 
     function _admit(JoinRequest memory request) private {
         if (_numbers[request.account] == 0) _numbers[request.account] = ++_count;
-        uint8 member = numberOf(request.account);
+        uint8 member = uint8(_numbers[request.account] - 1);
         uint256 bit = Sites.only(member);
         _names[keccak256(bytes(request.name))] = request.account;
         _present |= bit;
@@ -245,14 +283,23 @@ contract Members {
         if (!proposal.open || proposal.term != _term) revert ProposalNotOpen(id);
     }
 
-    function _check(Change change, bytes memory data) private view {
-        if (change == Change.Admit) _checkRequest(abi.decode(data, (JoinRequest)));
-        else if (change == Change.Remove) _checkRemovable(abi.decode(data, (uint8)));
-        else if (change == Change.Handover) abi.decode(data, (address));
-        else if (change == Change.NewKey) _checkKey(abi.decode(data, (Key)));
+    /// @dev The admin is a contract, or an account that signs each of its calls. Readers must know which.
+    function _checkAdmin() private view {
+        if (msg.sender != _admin) revert NotAdmin(msg.sender);
+        if (msg.sender.code.length == DELEGATION_BYTES) revert AccountHasCode(msg.sender);
     }
 
-    function _checkRequest(JoinRequest memory request) private view {
+    function _check(Change change, bytes memory data) private view {
+        if (change == Change.Admit) _checkRequest(data);
+        else if (change == Change.Remove) _checkRemovable(abi.decode(data, (uint8)));
+        else if (change == Change.Handover) abi.decode(data, (address));
+        else if (change == Change.NewKey) _checkOrder(abi.decode(data, (KeyOrder)));
+    }
+
+    function _checkRequest(bytes memory data) private view {
+        JoinRequest memory request = abi.decode(data, (JoinRequest));
+        // Decoders differ on odd encodings, and every reader must take a proposal as this contract does.
+        if (keccak256(abi.encode(request)) != keccak256(data)) revert BadProposal();
         uint256 stored = _numbers[request.account];
         if (stored != 0 && _present.has(stored - 1)) revert AlreadyMember(request.account);
         if (_present.count() == MAX_PRESENT || (stored == 0 && _count > type(uint8).max)) revert FederationFull();
@@ -274,20 +321,17 @@ contract Members {
         }
     }
 
-    /// @dev A share cannot be taken back, so a keyholder goes only after a new key has left it out.
+    /// @dev Rounds need the keyholders, so one goes only after new ones have been named without it.
     function _checkRemovable(uint8 member) private view {
         if (!_present.has(member)) revert NoSuchMember(member);
         if (_keyholders.has(member)) revert StillKeyholder(member);
     }
 
-    function _checkKey(Key memory key) private view {
-        uint256 count = key.keyholders.count();
-        if (count < MIN_KEYHOLDERS || count > MAX_KEYHOLDERS || key.keyholders & ~(_present & _trainers) != 0) {
-            revert BadKeyholders(key.keyholders);
+    function _checkOrder(KeyOrder memory order) private view {
+        uint256 count = order.keyholders.count();
+        if (count < MIN_KEYHOLDERS || count > MAX_KEYHOLDERS || order.keyholders & ~(_present & _trainers) != 0) {
+            revert BadKeyholders(order.keyholders);
         }
-        uint256 length = key.modulus.length;
-        if (length != 256 && length != 384) revert BadKey();
-        bool fullAndOdd = key.modulus[0] >= 0x80 && key.modulus[length - 1] & 0x01 != 0;
-        if (!fullAndOdd || bytes(key.ceremonyCid).length > MAX_CID_BYTES) revert BadKey();
+        if (order.bits != 2048 && order.bits != 3072) revert BadKey();
     }
 }

@@ -31,6 +31,7 @@ class Change(IntEnum):
     RESUME = 3
     HANDOVER = 4
     NEW_KEY = 5
+    REGROUP = 6
 
 
 PROPOSAL_TYPES = {
@@ -39,6 +40,12 @@ PROPOSAL_TYPES = {
     Change.HANDOVER: "address",
     Change.NEW_KEY: "(bytes,uint256,bytes32,bytes)",
 }
+"""Version 1's."""
+
+
+def proposal_types(version: int) -> dict[Change, str]:
+    """The ABI type of each kind of proposal that has data."""
+    return PROPOSAL_TYPES if version == 1 else PROPOSAL_TYPES | {Change.NEW_KEY: "(uint256,uint16)"}
 
 
 class Phase(IntEnum):
@@ -56,6 +63,9 @@ class Ending(IntEnum):
     NO_AGREEMENT = 3
     NOTHING_ACCEPTED = 4
     NO_GAIN = 5
+    NOTHING_OPENED = 6
+    VOID = 7
+    """The model that it started from was refuted."""
 
 
 def words(value: IntEnum) -> str:
@@ -73,12 +83,25 @@ class Terms:
     """0 for no limit."""
 
 
+@dataclass(frozen=True)
+class Shape:
+    """What the contracts must know of the charter to read a sum."""
+
+    weights: int
+    limit: int
+    """The most levels by which a site moves a weight."""
+    quantum: int
+    """What a level is worth, in units of 2**-16."""
+
+
 @dataclass
 class Proposal:
     number: int
     change: Change
     data: bytes
     approvals: int = 0
+    version: int = 1
+    """That of its ledger."""
 
     @property
     def digest(self) -> bytes:
@@ -86,9 +109,9 @@ class Proposal:
 
     def fields(self) -> tuple[Any, ...]:
         """The fields of its Solidity struct, or its one value. Strings come as bytes."""
-        if self.change not in PROPOSAL_TYPES:
+        if (kind := proposal_types(self.version).get(self.change)) is None:
             return ()
-        (value,) = codec.decode([PROPOSAL_TYPES[self.change]], self.data, strict=False)
+        (value,) = codec.decode([kind], self.data, strict=False)
         return value if isinstance(value, tuple) else (value,)
 
 

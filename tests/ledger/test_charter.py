@@ -15,8 +15,8 @@ def test_one_more_level_would_overflow_the_slot(cohort_size, slot_bits):
 
 @pytest.mark.parametrize(
     ("cohorts", "sites"),
-    [([0b111, 0b111000], 3), ([0b111, 0b1111000], 4), ([0b11111], 5), ([], 1), ([2**20 - 1], 5)],
-    ids=["threes", "mixed", "five", "none", "forged"],
+    [([0b111, 0b111000], 3), ([0b111, 0b1111000], 4), ([0b11111], 5), ([], 1), ([2**20 - 1], 20)],
+    ids=["threes", "mixed", "five", "none", "merged"],
 )
 def test_a_round_keeps_the_levels_and_has_room_for_its_largest_roster(cohorts, sites):
     charter = Charter(model={}, training={}, weight_count=1)

@@ -2,18 +2,19 @@
 
 1. its header follows the one before, and its transactions and receipts are the ones that it commits to;
 2. each event comes from a signed call, and is what the rules give (replay.py);
-3. when a round ends, its blobs prove its sums and rebuild its model (evidence.py).
+3. when a round ends, its blobs are checked and its model is rebuilt (evidence.py).
 
 A wrong blob or signature is recorded and the audit goes on. An event that the rules do not give ends it,
-since there is no telling what the contracts held afterwards.
+since there is no telling what the contracts held afterwards. Whatever one member can post is only a note.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tocsin_ledger.audit.evidence import evidence_for, fetch, is_damage
-from tocsin_ledger.audit.progress import AuditProgress
+from tocsin_ledger.audit.progress import AuditProgress, no_progress, read_progress
 from tocsin_ledger.audit.report import MAX_LISTED, Anchor, AuditReport, Finding
 from tocsin_ledger.bundle import Bundle, Head, Ledger
 from tocsin_ledger.bundle.citations import Citation, cited_by
@@ -22,9 +23,11 @@ from tocsin_ledger.errors import BadBlob, Broken, LedgerError, Unreachable
 from tocsin_ledger.ethereum.abi import LedgerEvent, to_hex
 from tocsin_ledger.ethereum.blocks import Block
 from tocsin_ledger.ethereum.fields import Damaged
-from tocsin_ledger.record.types import Round
+from tocsin_ledger.record.agreement import agreed_ballots
+from tocsin_ledger.record.types import Refutation, Round
 from tocsin_ledger.rounds.checkpoints import decode_checkpoint, encode_checkpoint
 from tocsin_ledger.rules import for_version
+from tocsin_ledger.terms import Ending, sites_of
 from tocsin_sealing import SealingError
 
 
@@ -37,8 +40,8 @@ def audit_ledger(
     ledger: Ledger, expect_head: bytes | None = None, progress: Path | None = None
 ) -> AuditReport:
     """`progress` names a file to go on from, if it exists, and to bring up to date."""
-    fresh = AuditProgress(addresses=ledger.addresses)
-    saved = AuditProgress.read(progress, ledger.addresses) if progress and progress.exists() else fresh
+    fresh = no_progress(ledger.addresses)
+    saved = read_progress(progress, ledger.addresses) if progress and progress.exists() else fresh
     auditor = Auditor(ledger, saved, expect_head)
     auditor.read()
     if expect_head and auditor.complete and not auditor.anchor and saved is not fresh:
@@ -51,7 +54,7 @@ def audit_ledger(
 
 
 class Auditor:
-    def __init__(self, ledger: Ledger, state: AuditProgress, expect_head: bytes | None) -> None:
+    def __init__(self, ledger: Ledger, state: AuditProgress[Any], expect_head: bytes | None) -> None:
         self.state, self.history = state, state.history()
         self.complete = False
         self.anchor: Anchor | None = None
@@ -92,6 +95,8 @@ class Auditor:
         if self.complete and history.latest and history.latest.ending is None:
             with self._stopping(), _as_damage():
                 self._check_round(history.latest)
+        for entry in (entry for entries in state.false_models.values() for entry in entries):
+            self._list(entry, finding=True)
         if self._expected and self.complete and not self.anchor:
             missing = f"No block of this record has the hash {to_hex(self._expected)}"
             why = "the record is cut short or rewritten, or was exported before that block"
@@ -103,6 +108,8 @@ class Auditor:
             complete=self.complete,
             rounds=state.rounds,
             models=state.models,
+            sums_checked=state.sums_checked,
+            refuted=state.refuted,
             model_hash=history.model.hash if hasattr(history, "model") else None,
             findings=state.findings.items,
             finding_count=state.findings.count,
@@ -158,6 +165,9 @@ class Auditor:
         if event.name == "RoundEnded" and history.latest:
             self._check_round(history.latest)
             self.state.rounds += 1
+            self.state.sums_checked += bool(history.latest.sums)
+        elif event.name == "ModelRefuted":
+            self._take_back(history.refutations[-1])
         elif event.name in ("Deployed", "CheckpointPosted", "AlertsPosted") and (
             cited := cited_by(event, history)
         ):
@@ -165,16 +175,31 @@ class Auditor:
 
     def _check_round(self, round_: Round) -> None:
         state = self.state
-        parent = (
-            decode_checkpoint(state.weights, self.history.charter.weight_count) if state.weights else None
-        )
+        # By the end of a void round, the weights are no longer those that it started from.
+        known = None if round_.ending is Ending.VOID else state.weights
+        parent = decode_checkpoint(known, self.history.charter.weight_count) if known else None
         evidence = evidence_for(self.history, round_, self._ledger.blobs, self._find, self._note)
         weights = evidence.check(parent)
         state.rosters.update(evidence.opened_rosters())
         if round_.model:
-            # After a finding, a checkpoint with the agreed hash lets later rounds still be checked.
+            # After a false model, a checkpoint with the agreed hash lets later rounds still be checked.
             state.weights = None if weights is None else encode_checkpoint(weights)
             state.models += weights is not None
+        if round_.version > 1 and round_.model and parent is not None and weights is None:
+            false = "It named a model that the sums and verdicts do not give, and nobody has refuted that."
+            state.false_models[round_.number] = [
+                self._entry("model", false, ballot.site, round_.number) for ballot in agreed_ballots(round_)
+            ]
+
+    def _take_back(self, refutation: Refutation) -> None:
+        state, model = self.state, self.history.model
+        state.weights, state.refuted = model.shown, state.refuted + 1
+        state.false_models = {
+            number: found for number, found in state.false_models.items() if number <= model.round
+        }
+        for site in sites_of(refutation.faulty):
+            fell = f"It named a false model, which member {refutation.member} refuted."
+            self._record("refutation", fell, site, refutation.round, finding=False)
 
     def _check_checkpoint(self, cited: Citation) -> None:
         first, fetched = cited.member < 0, fetch(self._ledger.blobs, cited.blob, cited.limit)
@@ -187,10 +212,11 @@ class Auditor:
                 fetched = error
         what, member = ("The first model", None) if first else ("Its checkpoint", cited.member)
         if isinstance(fetched, BadBlob):
-            self._record("checkpoint", f"{what} is wrong. {fetched}", member, cited.round, finding=True)
+            rule, sentence = "checkpoint", f"{what} is wrong. {fetched}"
         else:
-            sentence = f"{what} {cited.blob.cid} cannot be checked. {fetched}"
-            self._record("blob", sentence, member, cited.round, finding=first or is_damage(fetched))
+            rule, sentence = "blob", f"{what} {cited.blob.cid} cannot be checked. {fetched}"
+        self._record(rule, sentence, member, cited.round, finding=first or is_damage(fetched))
+        self._damaged |= is_damage(fetched)
 
     def _check_alerts(self, cited: Citation) -> None:
         if not isinstance(fetched := fetch(self._ledger.blobs, cited.blob, cited.limit), bytes):
@@ -209,15 +235,20 @@ class Auditor:
     def _record(
         self, rule: str, message: str, member: int | None, round_: int | None, *, finding: bool
     ) -> None:
+        self._list(self._entry(rule, message, member, round_), finding=finding)
+
+    def _entry(self, rule: str, message: str, member: int | None, round_: int | None) -> Finding:
         known = None if member is None else self.history.members.get(member)
-        entry = Finding(round_, known.name if known else None, rule, message, self._block)
+        return Finding(round_, known.name if known else None, rule, message, self._block)
+
+    def _list(self, entry: Finding, *, finding: bool) -> None:
         listing = self.state.findings if finding else self.state.notes
         if entry not in listing.items[-20:]:
             listing.count += 1
             listing.items.append(entry)
             if len(listing.items) > MAX_LISTED:
                 del listing.items[-2 if finding else 0]
-        self._damaged |= finding and rule in ("blob", "block", "sums")
+        self._damaged |= finding and entry.rule in ("blob", "block", "sums")
 
 
 @contextmanager

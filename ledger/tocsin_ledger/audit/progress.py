@@ -1,23 +1,25 @@
-"""All that an audit remembers at the end of a block. Its size does not grow with the number of rounds."""
+"""All that an audit remembers at the end of a block. It grows only by a hash for each model."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from tocsin_ledger.audit.report import Findings
+from tocsin_ledger.audit.report import Finding, Findings
 from tocsin_ledger.bundle import Head
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.governance.documents import first_problem
 from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Key, Member, ModelRecord, Round
-from tocsin_ledger.rules.v1.replay import Contracts
+from tocsin_ledger.rules import for_version
 from tocsin_ledger.terms import Addresses
 from tocsin_system.files import write_durably
 
 MAX_PROGRESS_BYTES = 2**25
+
+Replayed = TypeVar("Replayed")
 
 
 class Snapshot(BaseModel):
@@ -30,9 +32,11 @@ class Snapshot(BaseModel):
     keys: dict[int, Key]
     model: ModelRecord
     latest: Round | None
+    first_model: ModelRecord | None = None
+    exhibits: dict[int, bytes] = Field(default_factory=dict)
 
 
-class AuditProgress(BaseModel):
+class AuditProgress(BaseModel, Generic[Replayed]):
     model_config = ConfigDict(extra="forbid", ser_json_bytes="hex", val_json_bytes="hex")
 
     version: Literal[1] = 1
@@ -40,31 +44,26 @@ class AuditProgress(BaseModel):
     head: Head | None = None
     rounds: int = 0
     models: int = 0
+    sums_checked: int = 0
+    refuted: int = 0
+    false_models: dict[int, list[Finding]] = Field(default_factory=dict)
+    """By round, what is to be found if nobody refutes them."""
     weights: bytes | None = None
     """The latest model's checkpoint."""
     rosters: set[int] = Field(default_factory=set)
     findings: Findings = Field(default_factory=Findings)
     notes: Findings = Field(default_factory=Findings)
-    contracts: Contracts = Field(default_factory=Contracts)
+    contracts: Replayed
+    """The `Contracts` of the ledger's version."""
     snapshot: Snapshot | None = None
 
-    @classmethod
-    def read(cls, path: Path, addresses: Addresses) -> Self:
-        with path.open("rb") as file:
-            try:
-                progress = cls.model_validate_json(file.read(MAX_PROGRESS_BYTES))
-            except ValidationError as error:
-                raise LedgerError(f"{path} is not an audit's progress ({first_problem(error)}).") from None
-        if progress.addresses != addresses:
-            raise LedgerError(f"{path} holds the progress of another federation's audit.")
-        return progress
-
-    def history(self) -> History:
-        history = History(self.addresses, keep=1)
-        if (saved := self.snapshot) and self.contracts.machine:
-            history.terms, history.charter = self.contracts.machine.terms, saved.charter
+    def history(self: "AuditProgress[Any]") -> History:
+        history, contracts = History(self.addresses, keep=1), self.contracts
+        if (saved := self.snapshot) and contracts.machine:
+            history.terms, history.charter = contracts.machine.terms, saved.charter
             history.members, history.keys, history.model = saved.members, saved.keys, saved.model
-            history.proposals = {n: replace(p) for n, p in self.contracts.membership.proposals.items()}
+            history.first_model, history.exhibits = saved.first_model or saved.model, saved.exhibits
+            history.proposals = {n: replace(p) for n, p in contracts.membership.proposals.items()}
             history.rounds = {saved.latest.number: saved.latest} if saved.latest else {}
         return history
 
@@ -75,5 +74,35 @@ class AuditProgress(BaseModel):
             keys=history.keys,
             model=history.model,
             latest=history.latest,
+            first_model=history.first_model,
+            exhibits=history.exhibits,
         )
         write_durably(path, self.model_dump_json().encode())
+
+
+def no_progress(addresses: Addresses) -> AuditProgress[Any]:
+    contracts = for_version(addresses.version).Contracts
+    return AuditProgress[contracts](addresses=addresses, contracts=contracts())  # type: ignore[valid-type]
+
+
+def read_progress(path: Path, addresses: Addresses) -> AuditProgress[Any]:
+    with path.open("rb") as file:
+        data = file.read(MAX_PROGRESS_BYTES)
+    try:
+        # Whose it is comes first, since the rest has the shape of that ledger's version.
+        if AuditProgress[Any].model_validate_json(data).addresses != addresses:
+            raise LedgerError(f"{path} holds the progress of another federation's audit.")
+        progress = type(no_progress(addresses)).model_validate_json(data)
+    except ValidationError as error:
+        raise LedgerError(f"{path} is not an audit's progress ({first_problem(error)}).") from None
+    if addresses.version == 1 and progress.snapshot and not progress.snapshot.first_model:
+        _demote_hints(progress.findings, progress.notes)
+    return progress
+
+
+def _demote_hints(findings: Findings, notes: Findings) -> None:
+    """The first release saved a member's junk opening or checkpoint as a finding."""
+    hints = [item for item in findings.items if item.member and item.rule in ("opening", "checkpoint")]
+    findings.items = [item for item in findings.items if item not in hints]
+    notes.items += hints
+    findings.count, notes.count = findings.count - len(hints), notes.count + len(hints)

@@ -18,15 +18,15 @@ def models_of(history: History) -> list[ModelRecord]:
 
 
 def trace_model(history: History, model: ModelRecord) -> Json:
-    """Every model is built on the one before, so its ancestors are all that were committed earlier."""
-    ancestors, rejected = [], []
+    """Every model is built on the one before, so its ancestors are those committed earlier that had not fallen."""
+    ancestors, rejected, line = [], [], _lineage(history, model)
     used, unused, shares = Counter[int](), Counter[int](), defaultdict[int, float](float)
     for round_ in (round_ for round_ in history.rounds.values() if round_.number <= model.round):
         cohorts = []
         for cohort, roster in enumerate(round_.cohorts):
             senders = [site for site in sites_of(roster) if site in round_.updates]
             updates = [{"site": history.name(site), **_update(round_, site)} for site in senders]
-            if (fate := _fate(round_, cohort)) == USED and round_.judgement:
+            if (fate := _fate(round_, cohort, round_.number in line)) == USED and round_.judgement:
                 cohorts.append(
                     {"cohort": cohort, "weight": round_.judgement.weights[cohort], "updates": updates}
                 )
@@ -38,11 +38,12 @@ def trace_model(history: History, model: ModelRecord) -> Json:
                     {"round": round_.number, "cohort": cohort, "reason": fate, "updates": updates}
                 )
                 unused.update(senders)
-        if round_.model:
+        if round_.model and round_.number in line:
             ancestors.append({**_model(round_.model), "step": round_.step, "cohorts": cohorts})
     first = history.first_model
     return {
         **_model(model),
+        "refuted": model.refutation is not None,
         "ledger": _ledger(history),
         "sites": [
             {
@@ -70,7 +71,7 @@ def trace_site(history: History, member: Member) -> Json:
         elif site not in round_.updates and round_.ending is not None:
             fate = "sent nothing"
         else:
-            fate = _fate(round_, cohort)
+            fate = _fate(round_, cohort, not (round_.model and round_.model.refutation))
         rounds.append(
             {
                 "round": round_.number,
@@ -92,7 +93,16 @@ def trace_site(history: History, member: Member) -> Json:
     }
 
 
-def _fate(round_: Round, cohort: int) -> str:
+def _lineage(history: History, model: ModelRecord) -> set[int]:
+    """The rounds that committed this model and its ancestors."""
+    rounds = set()
+    while model.round:
+        rounds.add(model.round)
+        model = history.rounds[model.round].parent
+    return rounds
+
+
+def _fate(round_: Round, cohort: int, stands: bool) -> str:
     if round_.ending is None:
         return "undecided"
     if round_.judgement is None:
@@ -102,6 +112,8 @@ def _fate(round_: Round, cohort: int) -> str:
         return words(verdict)
     if not round_.model:
         return f"accepted, then {words(round_.ending)}"
+    if not stands:
+        return "accepted, then refuted"
     return USED if round_.judgement.weights[cohort] else "accepted with no weight"
 
 

@@ -14,11 +14,12 @@ MAX_LISTED = 1000
 UNPROVEN = (
     "That sites trained on real traffic with honest labels.",
     "That scorers reported what their validation flows showed.",
-    "That the dealer forgot the whole key, and that no keyholder majority opened anything off the record.",
+    "That no keyholder majority opened anything off the record, or that old keys were deleted.",
     "That the people behind a name are who it says, or that nobody else holds their keys.",
     "That block times are true, or that the chain's operators turned no transaction away.",
     "What any blob holds that is noted as out of reach. No model rests on such a blob.",
 )
+DEALT = "That the dealer forgot the whole key."
 UNANCHORED = (
     "That this is the chain that members see, and all of it: for that, give --expect-head a block hash "
     "obtained elsewhere."
@@ -63,6 +64,10 @@ class AuditReport:
     """Those that have ended and were replayed."""
     models: int
     """Those rebuilt byte for byte."""
+    sums_checked: int
+    """The rounds whose sums the contract checked against their commitments, as the replay did again."""
+    refuted: int
+    """The false models that members brought down."""
     model_hash: bytes | None
     findings: list[Finding]
     """What breaks the record."""
@@ -82,12 +87,6 @@ class AuditReport:
     def ok(self) -> bool:
         return not self.finding_count
 
-    @property
-    def sound(self) -> bool:
-        """Whether all that is wrong is hints, which any one member can post and nothing rests on."""
-        listed = self.complete and self.finding_count == len(self.findings)
-        return listed and all(finding.rule in ("opening", "checkpoint") for finding in self.findings)
-
     @cached_property
     def isolated(self) -> list[str]:
         """Sites whose updates the opened rosters, with one other member's own, are enough to estimate."""
@@ -100,16 +99,20 @@ class AuditReport:
 
     @property
     def unproven(self) -> list[str]:
+        unproven = [*UNPROVEN, DEALT] if self.addresses.version == 1 else list(UNPROVEN)
         if self.anchor is None:
-            return [*UNPROVEN, UNANCHORED]
-        if self.anchor.block < self.head.number:
-            return [*UNPROVEN, f"That the blocks after {self.anchor.block} are those that members see."]
-        return list(UNPROVEN)
+            unproven.append(UNANCHORED)
+        elif self.anchor.block < self.head.number:
+            unproven.append(f"That the blocks after {self.anchor.block} are those that members see.")
+        return unproven
 
     def to_json(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
+            "ledger_version": self.addresses.version,
             "rounds": self.rounds,
+            "sums_checked_on_chain": self.sums_checked,
+            "models_refuted": self.refuted,
             "findings": list(map(asdict, self.findings)),
             "finding_count": self.finding_count,
             "notes": list(map(asdict, self.notes)),

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tocsin_ledger.record.types import Round
-from tocsin_ledger.rules import Report, Standing
+from tocsin_ledger.rules import Report, v1
 from tocsin_ledger.terms import sites_of
 
 
@@ -27,18 +27,37 @@ def agreed_ballots(round_: Round) -> list[Report]:
 
 
 def silenced_reports(round_: Round) -> list[int]:
-    """The scorers that named the agreed hash, and that the rules still gave no voice."""
+    """The scorers that reported, and that the rules silenced or, from version 2, set aside."""
     if not (judged := round_.judgement):
         return []
-    return sites_of(
-        round_.rules.dissenting_reports(standings_before(round_), judged.opened, agreed_reports(round_))
-    )
+    if round_.version == 1:
+        return sites_of(
+            v1.dissenting_reports(_first_standings(round_), judged.opened, agreed_reports(round_))
+        )
+    return sites_of(judged.aside)
 
 
 def silenced_ballots(round_: Round) -> list[int]:
-    return sites_of(round_.rules.dissenting_ballots(standings_before(round_), agreed_ballots(round_)))
+    if round_.version == 1:
+        return sites_of(v1.dissenting_ballots(_first_standings(round_), agreed_ballots(round_)))
+    return [site for site in silenced_reports(round_) if site in round_.ballots]
 
 
-def standings_before(round_: Round) -> list[Standing]:
+def verdict_reasons(round_: Round) -> list[str]:
+    """One sentence for each cohort of a judged round."""
+    judged = round_.cohorts, round_.opened, agreed_reports(round_)
+    standings = [_first_standings(round_)] if round_.version == 1 else []
+    return list(round_.rules.explain_verdicts(*standings, *judged))
+
+
+def choice_reasons(round_: Round) -> list[str]:
+    """One sentence for each candidate of a round whose ballots agree."""
+    assert round_.judgement is not None
+    voices = _first_standings(round_) if round_.version == 1 else round_.judgement.aside
+    return list(round_.rules.explain_choice(voices, agreed_ballots(round_)))
+
+
+def _first_standings(round_: Round) -> list[v1.Standing]:
+    """As much of version 1's as its events tell, which is all that its gate reads."""
     trust = round_.trust_before
-    return [Standing(level, bool(trust.excluded >> site & 1)) for site, level in enumerate(trust.levels)]
+    return [v1.Standing(level, bool(trust.excluded >> site & 1)) for site, level in enumerate(trust.levels)]

@@ -8,7 +8,10 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
+from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.rules.v1 import COHORT_SIZES, WEIGHT_SCALE, largest_cohort
+from tocsin_ledger.rules.v2.verifier import most_weights
+from tocsin_ledger.terms import Shape
 from tocsin_sealing import Packing
 
 MAX_WEIGHTS = 1 << 20
@@ -84,15 +87,24 @@ class Charter(BaseModel):
 
     @property
     def packing(self) -> Packing:
-        """The finest levels whose sum over the largest cohort allowed fits in `slot_bits`."""
+        """The finest levels whose sum over the largest usual cohort fits in `slot_bits`."""
         sites = largest_cohort(self.cohort_size)
         return Packing(((1 << self.slot_bits) - 1) // (2 * sites), sites)
 
     def packing_for(self, cohorts: Iterable[int]) -> Packing:
-        """A round's packing: the same levels, with room only for the largest of these rosters."""
-        widest = self.packing
-        sites = max([1, *(roster.bit_count() for roster in cohorts)])
-        return Packing(widest.limit, min(sites, widest.max_cohort))
+        """A round's packing: the same levels, with room for the largest of these rosters."""
+        return Packing(self.packing.limit, max([1, *(roster.bit_count() for roster in cohorts)]))
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.weight_count, self.packing.limit, self.quantum)
+
+    def require_checkable(self) -> None:
+        if self.weight_count > (most := most_weights(self.packing.limit)):
+            raise LedgerError(
+                f"The model has {self.weight_count:,} weights, and the contract can check at most {most:,} "
+                f"in slots of {self.slot_bits} bits."
+            )
 
     @property
     def quantum(self) -> int:

@@ -1,7 +1,8 @@
 """A federation's state, rebuilt from its events alone. It believes them: checking is the audit's job."""
 
 from collections import deque
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,20 +11,28 @@ from tocsin_ledger.blobs.blob import Blob, Posting
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.ethereum.abi import Event
 from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.record.round_events import record_event
 from tocsin_ledger.record.types import (
     AlertsPosting,
-    Ballot,
-    Judgement,
+    HolderKey,
     Key,
     Member,
     ModelRecord,
+    Refutation,
     Round,
-    ScoreReport,
-    SharesPosting,
     Trust,
 )
-from tocsin_ledger.terms import Addresses, Change, Ending, Phase, Proposal, Role, Terms, Verdict, bitmap_of
-from tocsin_sealing import ThresholdKey
+from tocsin_ledger.rules.v2.types import Standing
+from tocsin_ledger.terms import (
+    Addresses,
+    Change,
+    Phase,
+    Proposal,
+    Role,
+    Shape,
+    Terms,
+    bitmap_of,
+)
 
 ALERT_MEMORY_SECONDS = 24 * 3600
 
@@ -49,17 +58,28 @@ class History:
         self.rounds: dict[int, Round] = {}
         self.alerts: deque[AlertsPosting] = deque()
         self.trust = Trust()
+        self.regroup = False
+        """Whether regrouping has been ordered for the next round."""
+        self.opened_rosters: set[int] = set()
+        """Every roster that a keyholder has posted a total for."""
+        self.refutations: deque[Refutation] = deque(maxlen=keep)
+        self.exhibits: dict[int, bytes] = {}
+        """The parent's checkpoint, from each member that is disputing a model."""
         self._keep = keep
+        self._shape: Shape | None = None
         self._charter = ""
 
     @cached_property
     def charter(self) -> Charter:
         try:
-            return Charter.model_validate_json(self._charter)
+            charter = Charter.model_validate_json(self._charter)
         except ValidationError as error:
             problem = error.errors()[0]
             field = ".".join(map(str, problem["loc"]))
             raise LedgerError(f"The federation's charter is not valid: {field}: {problem['msg']}.") from None
+        if self._shape not in (None, charter.shape):
+            raise LedgerError("The federation's contract reads sums otherwise than its charter says.")
+        return charter
 
     @property
     def latest(self) -> Round | None:
@@ -67,7 +87,7 @@ class History:
 
     @property
     def key(self) -> Key | None:
-        """The key that the next round will use."""
+        """The keys that the next round will use."""
         return self.keys[max(self.keys)] if self.keys else None
 
     @property
@@ -75,10 +95,22 @@ class History:
         return bitmap_of(number for number, member in self.members.items() if member.present)
 
     @property
+    def sites(self) -> int:
+        """The present members that train, resting or not."""
+        return bitmap_of(m.number for m in self.members.values() if m.present and m.role is Role.SITE)
+
+    @property
+    def resting(self) -> int:
+        return bitmap_of(number for number, member in self.members.items() if member.resting) & self.sites
+
+    @property
     def line_up(self) -> int:
-        """The sites that the next round would start from."""
-        members = () if self.paused or not self.keys else self.members.values()
-        return bitmap_of(m.number for m in members if m.present and m.role is Role.SITE and not m.resting)
+        """The sites that could take part in the next round."""
+        return self.sites & ~self.resting if not self.paused and self.key and self.key.ready else 0
+
+    @property
+    def standings(self) -> list[Standing]:
+        return self.trust.standings
 
     @property
     def finished(self) -> bool:
@@ -115,6 +147,7 @@ class History:
                         f"The ledger claims version {args['version']}, but its code is not of that."
                     )
                 origin = args["origin"]
+                self._shape = Shape(**args["shape"]) if "shape" in args else None
                 self.terms, self._charter = Terms(**args["terms"]), args["charter"]
                 self.predecessor = origin["predecessor"]
                 checkpoint = Posting(-1, Blob(origin["model"], origin["cid"]), event.transaction)
@@ -127,8 +160,11 @@ class History:
             case "AdminNominated":
                 self.nominee = args["nominee"]
             case "ChangeProposed":
+                change, version = Change(args["change"]), self.addresses.version
+                if change is Change.REGROUP and version == 1:
+                    raise ValueError(change)
                 self.proposals[args["proposal"]] = Proposal(
-                    args["proposal"], Change(args["change"]), args["data"]
+                    args["proposal"], change, args["data"], 0, version
                 )
             case "ChangeApproved":
                 self.proposals[args["proposal"]].approvals |= 1 << args["keyholder"]
@@ -147,9 +183,23 @@ class History:
             case "FederationPaused":
                 self.paused = args["paused"]
             case "KeySet":
-                ceremony = Blob(args["ceremony_hash"], args["ceremony_cid"])
-                self.keys[args["epoch"]] = Key(args["epoch"], args["modulus"], args["keyholders"], ceremony)
+                epoch, modulus, ceremony = (
+                    args["epoch"],
+                    args["modulus"],
+                    Blob(args["ceremony_hash"], args["ceremony_cid"]),
+                )
+                self.keys[epoch] = Key(epoch, args["keyholders"], 8 * len(modulus), {}, modulus, ceremony)
                 self.proposals.clear()
+            case "KeyholdersSet":
+                self.keys[args["epoch"]] = Key(args["epoch"], args["keyholders"], args["bits"])
+                self.proposals.clear()
+            case "KeyPublished":
+                key, own = self.keys[args["epoch"]], HolderKey(args["modulus"], args["proof"], args["time"])
+                self.keys[key.epoch] = replace(key, published=key.published | {args["member"]: own})
+            case "RegroupOrdered":
+                self.regroup = True
+            case "ModelAccused":
+                self.exhibits[args["member"]] = args["parent"]
             case "AlertsPosted":
                 blob = Blob(args["hash"], args["cid"])
                 self.alerts.append(
@@ -159,74 +209,48 @@ class History:
                     self.alerts.popleft()
 
     def _apply_to_round(self, event: Event, args: dict[str, Any]) -> None:
-        number, transaction = args["round"], event.transaction
         if event.name == "CheckpointPosted":
-            self.model.checkpoints.append(
-                Posting(args["member"], Blob(self.model.hash, args["cid"]), transaction)
-            )
+            blob = Blob(self.model.hash, args["cid"])
+            self.model.checkpoints.append(Posting(args["member"], blob, event.transaction))
+            return
+        if event.name == "ModelRefuted":
+            self._fall(Refutation(args["member"], args["round"], event.transaction, args["faulty"]), args)
             return
         if event.name == "RoundStarted":
-            if number != (self.latest.number if self.latest else 0) + 1 or args["key_epoch"] != max(
-                self.keys
-            ):
-                raise ValueError(number)
-            key = self.keys[args["key_epoch"]]
-            self.rounds[number] = Round(
-                number,
-                key,
-                self.model,
-                args["sites"],
-                args["cohorts"],
-                args["scorers"],
-                event.block,
-                self.addresses.version,
-            )
-            if self._keep:
-                # The latest model's round stays, so that time alone never turns a doubted model into a checkpoint.
-                for old in [n for n in self.rounds if n <= number - self._keep and n != self.model.round]:
-                    del self.rounds[old]
-        round_ = self.rounds[number]
-        round_.last_block = event.block
-        match event.name:
-            case "PhaseOpened":
-                round_.phase, round_.deadline = Phase(args["phase"]), args["deadline"]
-                round_.opened_at[round_.phase] = round_.deadline - self.terms.phase_seconds
-            case "UpdateSubmitted":
-                round_.updates[args["site"]] = Posting(
-                    args["site"], Blob(args["hash"], args["cid"]), transaction
-                )
-            case "SharesPosted":
-                round_.shares[args["site"]] = SharesPosting(
-                    args["site"],
-                    Blob(args["hash"], args["cid"]),
-                    transaction,
-                    args["invalid"],
-                    args["unfetched"],
-                )
-            case "OpeningPosted":
-                blob = Blob(args["hash"], args["cid"])
-                round_.openings[args["member"]] = Posting(args["member"], blob, transaction)
-            case "ScoresReported":
-                round_.reports[args["site"]] = ScoreReport(
-                    args["sums"], args["opened"], args["scores"], transaction
-                )
-            case "CohortsJudged":
-                verdicts = tuple(map(Verdict, args["verdicts"]))
-                round_.judgement = Judgement(args["sums"], args["opened"], verdicts, args["weights"])
-            case "BallotCast":
-                round_.ballots[args["site"]] = Ballot(args["candidates"], args["scores"], transaction)
-            case "ModelCommitted":
-                round_.step = args["step"]
-                self.model = round_.model = ModelRecord(number, args["model"], transaction)
-            case "TrustUpdated":
-                self.trust = round_.trust_after = Trust(args["trust"], args["excluded"])
-                if not round_.opened_at:
-                    round_.trust_before = self.trust
-            case "RoundEnded":
-                round_.phase, round_.ending = Phase.IDLE, Ending(args["ending"])
-                round_.missed, round_.invalid, round_.ended_at = args["missed"], args["invalid"], args["time"]
+            self._start(event.block, args)
+        round_ = self.rounds[args["round"]]
+        record_event(round_, event, self.terms)
+        if event.name == "ModelCommitted" and round_.model:
+            self.model = round_.model
+        elif event.name == "TrustUpdated":
+            self.trust = round_.trust_after
+        elif event.name == "SharesPosted":
+            whole = (round_.cohorts[cohort] for cohort in round_.whole_cohorts())
+            self.opened_rosters.update(r for r in whole if not r & (args["invalid"] | args["unfetched"]))
 
+    def _start(self, block: int, args: dict[str, Any]) -> None:
+        number, epoch = args["round"], args["key_epoch"]
+        if number != (self.latest.number if self.latest else 0) + 1 or epoch != max(self.keys):
+            raise ValueError(number)
+        dealt = args["sites"], args["cohorts"], args["scorers"]
+        terms = self.addresses.version, args.get("resting", 0), args.get("regroup", False)
+        self.rounds[number], self.regroup = (
+            Round(number, self.keys[epoch], self.model, *dealt, block, *terms),
+            False,
+        )
+        if self._keep:
+            # The latest model's round stays, so that time alone never turns a doubted model into a checkpoint.
+            for old in [n for n in self.rounds if n <= number - self._keep and n != self.model.round]:
+                del self.rounds[old]
 
-@lru_cache(maxsize=4)
-def public_key(key: Key) -> ThresholdKey:
-    return ThresholdKey(int.from_bytes(key.modulus), key.keyholders.bit_count())
+    def _fall(self, refutation: Refutation, args: dict[str, Any]) -> None:
+        parent_round = args["parent_round"]
+        known = [m for r in self.rounds.values() for m in (r.parent, r.model) if m] + [self.first_model]
+        for model in known:
+            if model.round > parent_round and not model.refutation:
+                model.refutation = refutation
+        # Its round may be forgotten, but the refuter has just shown its bytes.
+        forgotten = ModelRecord(parent_round, args["parent"], refutation.transaction)
+        self.model = next((model for model in known if model.round == parent_round), forgotten)
+        self.model.shown = self.exhibits.pop(refutation.member)
+        self.refutations.append(refutation)

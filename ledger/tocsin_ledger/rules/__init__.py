@@ -7,13 +7,13 @@ Whatever reads a ledger takes that ledger's own rules from `for_version`.
 from types import ModuleType
 
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.rules import v1
-from tocsin_ledger.rules.v1 import *  # noqa: F403
+from tocsin_ledger.rules import v1, v2
+from tocsin_ledger.rules.v2 import *  # noqa: F403
 
 Rules = ModuleType
 
-LEDGER_VERSION = 1
-VERSIONS: dict[int, Rules] = {1: v1}
+LEDGER_VERSION = 2
+VERSIONS: dict[int, Rules] = {1: v1, 2: v2}
 
 
 def for_version(version: int) -> Rules:

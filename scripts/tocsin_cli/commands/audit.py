@@ -181,7 +181,7 @@ def prune(
     member = open_directory(directory)
     federation = member.federation(keep=keep, signing=False)
     with Bundle(path) as bundle:
-        if not audit_ledger(bundle).sound:
+        if not audit_ledger(bundle).ok:
             refusal = f"Nothing was unpinned: {path} fails the audit, and `tocsin audit {path}` says why."
             report(as_json, {"ok": False, "unpinned": 0, "bytes": 0, "dry_run": dry_run}, refusal)
             raise typer.Exit(1)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from tocsin_ledger.record.agreement import agreed_ballots, agreed_reports, silenced_ballots, standings_before
+from tocsin_ledger.record.agreement import agreed_ballots, silenced_ballots
 from tocsin_ledger.record.types import Round
 from tocsin_ledger.rules import Score
 from tocsin_ledger.terms import Ending, Phase, Verdict, sites_of
@@ -66,13 +66,7 @@ def site_marks(round_: Round) -> dict[int, Mark]:
 def verdict_reasons(round_: Round) -> list[str]:
     """One sentence for each cohort. The rules word their own."""
     judged, whole = round_.judgement, round_.whole_cohorts()
-    explained = (
-        round_.rules.explain_verdicts(
-            standings_before(round_), round_.cohorts, judged.opened, agreed_reports(round_)
-        )
-        if judged
-        else []
-    )
+    explained = verdict_reasons(round_) if judged else []
 
     def reason(cohort: int) -> str:
         if judged and judged.verdicts[cohort] is not Verdict.SKIPPED:
@@ -91,7 +85,7 @@ def candidate_reasons(round_: Round) -> list[str]:
     ballots = agreed_ballots(round_)
     if not ballots or round_.ending is None:
         return []
-    return list(round_.rules.explain_choice(standings_before(round_), ballots))
+    return choice_reasons(round_)
 
 
 def loss_change(round_: Round) -> LossChange | None:

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MIT
+pragma solidity 0.8.30;
+
+import {Ingredient, Recipe, Shape} from "./rounds/Terms.sol";
+import {Curve, Point} from "./verifier/Curve.sol";
+import {Generators} from "./verifier/Generators.sol";
+import {Weights} from "./verifier/Weights.sol";
+
+/// @title The arithmetic of aggregation: sums against commitments, and models against sums.
+/// @notice `Rounds` creates it, and vouches for every commitment and recipe that it is given.
+/// @dev A sum is a list of scalars, whose digits are the weights' levels. A slice is `SLICE_SCALARS` of them, or the
+/// weights that they stand for. A digest is a chain of hashes over slices, so a model of any allowed size can be worked
+/// out in calls of bounded size, and the slices shown can be held to the whole at the end.
+contract Verifier {
+    /// @dev One member's progress. Each chain is the digest of the slices so far.
+    struct Case {
+        bytes32 recipe;
+        uint256 slices;
+        bytes32 parent;
+        bytes32 parentChain;
+        bytes32 modelChain;
+        mapping(uint256 ingredient => bytes32) sumChains;
+    }
+
+    uint256 private constant SLICE_SCALARS = 16;
+    uint256 private constant MAX_ROSTER = 128;
+    /// @dev With its blinding, the longest sum that one call can check within 2^24 gas.
+    uint256 private constant MAX_SCALARS = 1024;
+    /// @dev The largest model whose bytes fit in the 128 kB of a transaction, beside its recipe.
+    uint256 private constant MAX_WEIGHTS = 28_672;
+
+    address private _rounds;
+    Shape private _shape;
+    address private _generators;
+    mapping(uint8 member => Case) private _cases;
+
+    error BadShape();
+    error NotRounds();
+    error WrongSums();
+    error NoCase();
+    error WrongEvidence();
+    error ModelIsTrue();
+
+    constructor(Shape memory shape) {
+        if (shape.weights == 0 || shape.weights > MAX_WEIGHTS || shape.limit == 0) revert BadShape();
+        (_rounds, _shape) = (msg.sender, shape);
+        (, , uint256 scalars) = _packing(MAX_ROSTER);
+        if (scalars >= MAX_SCALARS) revert BadShape();
+        _generators = Generators.keep(scalars + 1);
+    }
+
+    function accuse(uint8 member, bytes calldata encoded, bytes calldata parent) external {
+        if (msg.sender != _rounds) revert NotRounds();
+        Recipe memory recipe = abi.decode(encoded, (Recipe));
+        if (parent.length != 4 * _shape.weights || sha256(parent) != recipe.parent) revert WrongEvidence();
+
+        (, uint256 slots, ) = _packing(recipe.largest);
+        Case storage plea = _cases[member];
+        (plea.recipe, plea.slices, plea.parentChain, plea.modelChain) = (keccak256(encoded), 0, 0, 0);
+        plea.parent = _digest(parent, 4 * slots * SLICE_SCALARS);
+    }
+
+    function recompute(uint8 member, bytes calldata encoded, bytes calldata parent, bytes calldata sums) external {
+        (Case storage plea, Recipe memory recipe) = _caseOf(member, encoded);
+        (uint256 radix, uint256 slots, ) = _packing(recipe.largest);
+        uint256 count = _weightsIn(plea.slices, slots);
+        uint256 width = 32 * ((count + slots - 1) / slots);
+        if (count == 0 || parent.length != 4 * count) revert WrongEvidence();
+        if (sums.length != width * recipe.ingredients.length) revert WrongEvidence();
+
+        uint256[] memory totals = new uint256[]((width / 32) * slots);
+        for (uint256 i; i < recipe.ingredients.length; ++i) {
+            bytes calldata slice = sums[i * width:(i + 1) * width];
+            plea.sumChains[i] = _link(plea.slices == 0 ? bytes32(0) : plea.sumChains[i], slice);
+            _addDigits(totals, slice, recipe.ingredients[i].coefficient, radix, slots);
+        }
+        plea.parentChain = _link(plea.parentChain, parent);
+        plea.modelChain = keccak256(bytes.concat(plea.modelChain, _moved(parent, totals, recipe)));
+        ++plea.slices;
+    }
+
+    /// @notice Fails unless `model` is what the recipe truly gives, and is not the model that it claims.
+    function convict(uint8 member, bytes calldata encoded, bytes calldata model) external view {
+        (Case storage plea, Recipe memory recipe) = _caseOf(member, encoded);
+        (, uint256 slots, ) = _packing(recipe.largest);
+        if (plea.parentChain != plea.parent) revert WrongEvidence();
+        for (uint256 i; i < recipe.ingredients.length; ++i) {
+            if (plea.sumChains[i] != recipe.ingredients[i].sum) revert WrongEvidence();
+        }
+        if (_digest(model, 4 * slots * SLICE_SCALARS) != plea.modelChain) revert WrongEvidence();
+        if (sha256(model) == recipe.model) revert ModelIsTrue();
+    }
+
+    /// @notice Fails unless each sum, with its blinding last, opens its commitment.
+    /// @dev Sums and commitments are folded alike, by the powers of a number that depends on them all. So one check
+    /// does for all, and errors cancel only by a chance of about 2^-246.
+    function checkSums(uint8 largest, Point[] calldata commitments, bytes calldata sums)
+        external
+        view
+        returns (bytes32[] memory digests)
+    {
+        (, , uint256 scalars) = _packing(largest);
+        uint256 width = 32 * (scalars + 1);
+        if (sums.length != width * commitments.length) revert WrongSums();
+        uint256 challenge = uint256(keccak256(abi.encode(commitments, sums))) % Curve.ORDER;
+
+        digests = new bytes32[](commitments.length);
+        uint256[] memory folded = new uint256[](scalars + 1);
+        (uint256 x, uint256 y, uint256 power) = (0, 0, 1);
+        for (uint256 i; i < commitments.length; ++i) {
+            bytes calldata sum = sums[i * width:(i + 1) * width];
+            _fold(folded, sum, power);
+            (x, y) = Curve.addMultiple(x, y, commitments[i].x, commitments[i].y, power);
+            power = mulmod(power, challenge, Curve.ORDER);
+            digests[i] = _digest(sum[:width - 32], 32 * SLICE_SCALARS);
+        }
+        (uint256 u, uint256 v) = Generators.commit(_generators, folded);
+        if (u != x || v != y) revert WrongSums();
+    }
+
+    function _caseOf(uint8 member, bytes calldata encoded) private view returns (Case storage plea, Recipe memory) {
+        if (msg.sender != _rounds) revert NotRounds();
+        plea = _cases[member];
+        if (plea.recipe != keccak256(encoded)) revert NoCase();
+        return (plea, abi.decode(encoded, (Recipe)));
+    }
+
+    /// @dev A scalar has as many digits as stay below 2^253, and a digit just holds the largest roster's sum.
+    function _packing(uint256 largest) private view returns (uint256 radix, uint256 slots, uint256 scalars) {
+        radix = 2 * uint256(_shape.limit) * largest + 1;
+        for (uint256 room = (1 << 253) - 1; room >= radix; room /= radix) ++slots;
+        scalars = (_shape.weights + slots - 1) / slots;
+    }
+
+    function _weightsIn(uint256 slice, uint256 slots) private view returns (uint256) {
+        uint256 full = slots * SLICE_SCALARS;
+        uint256 left = _shape.weights > slice * full ? _shape.weights - slice * full : 0;
+        return left < full ? left : full;
+    }
+
+    /// @dev Each site adds `limit` to its levels, so that no digit is below zero. That comes off here.
+    function _moved(bytes calldata parent, uint256[] memory totals, Recipe memory recipe)
+        private
+        view
+        returns (bytes memory model)
+    {
+        uint256 offset;
+        for (uint256 i; i < recipe.ingredients.length; ++i) {
+            Ingredient memory ingredient = recipe.ingredients[i];
+            offset += ingredient.coefficient * ingredient.sites * _shape.limit;
+        }
+        int256 quantum = int256(uint256(_shape.quantum));
+        model = new bytes(parent.length);
+        for (uint256 place; place < parent.length; place += 4) {
+            int256 step = Weights.divide(quantum * (int256(totals[place / 4]) - int256(offset)), int256(recipe.divisor));
+            bytes4 weight = Weights.encode(Weights.decode(bytes4(parent[place:place + 4])) + step);
+            (model[place], model[place + 1], model[place + 2], model[place + 3]) = (weight[0], weight[1], weight[2], weight[3]);
+        }
+    }
+
+    /// @dev What lies above a scalar's last digit is ignored, so every scalar means something.
+    function _addDigits(uint256[] memory totals, bytes calldata scalars, uint256 times, uint256 radix, uint256 slots)
+        private
+        pure
+    {
+        unchecked {
+            for (uint256 row; row < scalars.length / 32; ++row) {
+                uint256 rest = _word(scalars, row);
+                for (uint256 place = row * slots; place < (row + 1) * slots; ++place) {
+                    totals[place] += times * (rest % radix);
+                    rest /= radix;
+                }
+            }
+        }
+    }
+
+    /// @dev A scalar beyond the order would open the same commitment with other digits.
+    function _fold(uint256[] memory folded, bytes calldata sum, uint256 power) private pure {
+        for (uint256 i; i < folded.length; ++i) {
+            uint256 scalar = _word(sum, i);
+            if (scalar >= Curve.ORDER) revert WrongSums();
+            folded[i] = addmod(folded[i], mulmod(scalar, power, Curve.ORDER), Curve.ORDER);
+        }
+    }
+
+    function _digest(bytes calldata data, uint256 width) private pure returns (bytes32 chain) {
+        for (uint256 place; place < data.length; place += width) {
+            chain = _link(chain, data[place:place + width < data.length ? place + width : data.length]);
+        }
+    }
+
+    function _link(bytes32 chain, bytes calldata slice) private pure returns (bytes32) {
+        return keccak256(bytes.concat(chain, slice));
+    }
+
+    /// @dev The callers have checked the length.
+    function _word(bytes calldata data, uint256 index) private pure returns (uint256 word) {
+        // solhint-disable-next-line no-inline-assembly
+        assembly ("memory-safe") {
+            word := calldataload(add(data.offset, shl(5, index)))
+        }
+    }
+}
