@@ -2,14 +2,14 @@ import eth_abi
 import eth_utils
 import pytest
 
-from tests.contracts.driver import CID, HASH, MODULUS, Driver, ceremony_of, refused, request_of
+from tests.contracts.driver import HASH, MODULUS, Driver, refused, request_of
 from tocsin_ledger.ethereum.accounts import new_account
 from tocsin_ledger.governance import changes
 from tocsin_ledger.governance.changes import (
     describe,
     propose,
     propose_admission,
-    propose_key,
+    propose_keyholders,
     propose_removal,
 )
 from tocsin_ledger.member.refusals import SENTENCES
@@ -17,26 +17,15 @@ from tocsin_ledger.rules import interface
 from tocsin_ledger.terms import Change, Phase, Role, Terms
 
 
-@pytest.fixture(scope="module")
-def deployed(anvil, devnet):
-    return Driver.deploy(anvil, devnet, Terms(3, 100, 0, 0))
-
-
-@pytest.fixture
-def d(deployed):
-    with deployed.undone():
-        yield deployed
-
-
 def admit(d, account, name="newcomer", role="site"):
     d.approve(propose_admission(d.admin, request_of(account, name, role)))
 
 
-def test_founders_are_numbered_in_order_and_the_key_ends_the_admins_sole_rule(d):
+def test_founders_are_numbered_in_order_and_naming_keyholders_ends_the_admins_sole_rule(d):
     assert [(m.name, m.account) for m in d.history.members.values()] == [
         (f"m{i}", account.address) for i, account in enumerate(d.accounts)
     ]
-    assert (d.history.key.keyholders, d.history.key.modulus) == (0b111, MODULUS)
+    assert (d.history.key.keyholders, d.history.key.bits) == (0b111, 2048)
     proposal = propose_admission(d.admin, request_of(new_account(), "late"))
     assert len(d.history.members) == 7
     assert "admit late" in describe(d.history, d.history.proposals[proposal])
@@ -104,6 +93,8 @@ def test_malformed_proposal_data_is_refused(d):
     for change in (Change.ADMIT, Change.REMOVE, Change.HANDOVER, Change.NEW_KEY):
         with refused("Reverted"):
             propose(d.admin, change, b"\xff" * 31)
+    with refused("BadProposal"):
+        propose(d.admin, Change.ADMIT, request_of(new_account(), "new").abi_encoded() + bytes(32))
 
 
 def test_changes_take_effect_between_rounds(d):
@@ -115,9 +106,11 @@ def test_changes_take_effect_between_rounds(d):
     with refused("NotDue"):
         d.submit([newcomer])
     d.submit([4, 5])
-    d.reach(Phase.COMMIT)
-    d.vote()
-    assert (d.round.number, d.round.sites) == (2, 0b10001111)
+    d.commit()
+    d.approve(propose(d.admin, Change.REGROUP))
+    d.call(4, "Members", "rest", False)
+    d.expire() if d.round.phase else d.advance()
+    assert d.round.sites == 0b10011111
     with refused("NotDue"):
         d.submit([5])
 
@@ -125,19 +118,20 @@ def test_changes_take_effect_between_rounds(d):
 def test_a_member_that_returns_has_the_number_and_trust_it_left_with(d):
     d.reach(Phase.OPEN)
     d.share(invalid=1 << 5)
+    d.open()
     d.call(5, "Members", "leave")
-    d.score(opened=0)
+    d.commit()
     lowered = d.history.trust.levels[5]
     assert lowered < d.history.trust.levels[4]
     with refused("NotMember"):
         d.call(5, "Members", "leave")
     admit(d, d.accounts[5], "a fresh name")
-    d.expire()
     assert d.history.member_of(d.accounts[5].address).number == 5
-    assert d.history.trust.levels[5] == lowered
+    d.expire()
+    assert (d.round.sites >> 5, d.history.trust.levels[5]) == (1, lowered)
 
 
-def test_a_keyholder_goes_only_after_a_new_key_leaves_it_out(d):
+def test_a_keyholder_goes_only_after_others_are_named(d):
     with refused("StillKeyholder"):
         d.call(0, "Members", "leave")
     with refused("StillKeyholder"):
@@ -146,38 +140,79 @@ def test_a_keyholder_goes_only_after_a_new_key_leaves_it_out(d):
         propose_removal(d.admin, 99)
     d.reach(Phase.OPEN)
     stale = propose(d.admin, Change.PAUSE)
-    d.approve(propose_key(d.admin, ceremony_of(d.accounts[2:6], b"\xc5" * 384)))
+    d.approve(propose_keyholders(d.admin, range(2, 6), 3072))
     d.call(0, "Members", "leave")
     with refused("ProposalNotOpen"):
         d.approve(stale, [2])
     assert d.round.awaited() == [0, 1, 2]  # the round under way keeps its key
-    d.reach(Phase.COMMIT)
-    d.vote()
-    assert (d.round.key.epoch, d.round.key.keyholders, d.round.key.threshold) == (2, 0b111100, 3)
+    d.commit()
+    d.publish([2, 3], b"\xc5" * 384)
+    with refused("CannotStart"):
+        d.advance()
+    d.publish([4], b"\xc5" * 384)
+    key = d.reach(Phase.SUBMIT).key
+    assert (key.epoch, key.keyholders, key.keyed, key.threshold) == (2, 0b111100, 0b11100, 3)
+
+
+def test_a_round_keeps_the_keys_that_it_started_with(anvil, devnet, d):
+    d = Driver.deploy(anvil, devnet, Terms(3, 100, 0, 0), sites=3, keyed=[0])
+    assert not d.history.line_up
+    d.publish([1])
+    d.reach(Phase.OPEN)
+    d.publish([1, 2], b"\xc5" * 256)
+    assert {site: key.modulus for site, key in d.round.key.published.items()} == {0: MODULUS, 1: MODULUS}
+    with refused("NotDue"):
+        d.share([2])
+    d.commit()
+    assert [key.modulus[0] for key in d.round.key.published.values()] == [0xC3, 0xC5, 0xC5]
+    d.replay()
 
 
 @pytest.mark.parametrize(
-    ("modulus", "keyholders", "cid", "error"),
+    ("keyholders", "bits", "error"),
     [
-        (MODULUS, 0b11, CID, "BadKeyholders"),
-        (MODULUS, 0b1000011, CID, "BadKeyholders"),  # the aggregator
-        (MODULUS, 0b110000001, CID, "BadKeyholders"),
-        (MODULUS[:128], 0b111, CID, "BadKey"),
-        (b"\0" + MODULUS[1:], 0b111, CID, "BadKey"),
-        (MODULUS[1:] + b"\2", 0b111, CID, "BadKey"),
-        (MODULUS, 0b111, "b" * 101, "BadKey"),
+        (0b11, 2048, "BadKeyholders"),
+        (0b1000011, 2048, "BadKeyholders"),  # the aggregator
+        (0b110000001, 2048, "BadKeyholders"),
+        (0b111, 1024, "BadKey"),
     ],
 )
-def test_a_weak_key_is_refused(d, modulus, keyholders, cid, error):
-    data = eth_abi.encode(["(bytes,uint256,bytes32,string)"], [(modulus, keyholders, HASH, cid)])
+def test_unfit_keyholders_or_key_sizes_are_refused(d, keyholders, bits, error):
     with refused(error):
-        propose(d.admin, Change.NEW_KEY, data)
+        propose(d.admin, Change.NEW_KEY, eth_abi.encode(["uint256", "uint16"], [keyholders, bits]))
+
+
+@pytest.mark.parametrize(
+    ("who", "epoch", "modulus", "proof", "error"),
+    [
+        (3, 1, MODULUS, 8, "NotKeyholder"),
+        (0, 2, MODULUS, 8, "OtherEpoch"),
+        (0, 1, MODULUS[:128], 8, "BadKey"),
+        (0, 1, b"\0" + MODULUS[1:], 8, "BadKey"),
+        (0, 1, MODULUS[1:] + b"\2", 8, "BadKey"),
+        (0, 1, MODULUS, 17, "BadKey"),
+    ],
+    ids=["no keyholder", "epoch", "short", "small", "even", "long proof"],
+)
+def test_an_unfit_key_is_refused(d, who, epoch, modulus, proof, error):
+    with refused(error):
+        d.call(who, "Members", "publishKey", epoch, modulus, MODULUS * proof)
+
+
+def test_an_order_to_regroup_holds_for_one_round(d):
+    d.reach(Phase.SUBMIT)
+    d.approve(propose(d.admin, Change.REGROUP))
+    assert d.history.regroup
+    d.expire()
+    d.expire()
+    assert [round_.regroup for round_ in d.history.rounds.values()] == [False, True, False]
+    assert not d.history.regroup
 
 
 def test_a_pause_lets_the_round_finish_and_starts_no_other(d):
     d.reach(Phase.COMMIT)
     d.approve(propose(d.admin, Change.PAUSE))
-    d.vote()
+    d.say()
     assert (d.round.number, d.round.phase) == (1, Phase.IDLE)
     with refused("CannotStart"):
         d.advance()
@@ -231,5 +266,6 @@ def test_a_federation_holds_128_members(d):
 
 
 def test_every_error_of_the_contracts_has_a_sentence():
-    errors = {e.name for name in ("Members", "Rounds", "Alerts") for e in interface(name).errors.values()}
+    contracts = ("Members", "Rounds", "Alerts", "Verifier")
+    errors = {error.name for name in contracts for error in interface(name).errors.values()}
     assert errors == SENTENCES.keys()

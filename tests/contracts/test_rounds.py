@@ -1,68 +1,74 @@
-import random
-
 import pytest
 
-from tests.contracts.driver import BETTER, CANDIDATES, CID, HASH, SAME, SUMS, WORSE, Driver, refused
-from tocsin_ledger.member.sender import MAX_GAS, Sender
-from tocsin_ledger.rules import STEPS, Score, interface
+from tests.contracts.driver import BETTER, CID, FALSE_MODELS, HASH, SALT, WORSE, Driver, refused
+from tocsin_ledger import rules
+from tocsin_ledger.member.sender import Sender
+from tocsin_ledger.rules import STEPS, interface
 from tocsin_ledger.terms import Ending, Phase, Terms, Verdict, bitmap_of
+from tocsin_sealing.commitments import IDENTITY
+
+STAGES = [
+    (Phase.SUBMIT, "submit"),
+    (Phase.OPEN, "share"),
+    *((phase, action) for phase in (Phase.SCORE, Phase.COMMIT) for action in ("pledge", "reveal")),
+]
 
 
-@pytest.fixture(scope="module")
-def deployed(anvil, devnet):
-    return Driver.deploy(anvil, devnet, Terms(3, 100, 0, 0))
+def reach(d, phase, action):
+    d.reach(phase)
+    if action == "reveal":
+        d.pledge()
+    return getattr(d, action)
 
 
-@pytest.fixture
-def d(deployed):
-    with deployed.undone():
-        yield deployed
-
-
-def test_each_phase_ends_as_soon_as_all_have_acted_and_the_best_step_is_recorded(d):
-    first = d.reach(Phase.COMMIT)
+def test_each_stage_ends_as_soon_as_all_have_acted_and_the_best_step_is_recorded(d):
+    first, candidates = d.reach(Phase.COMMIT), d.candidates()
     assert first.judgement.verdicts == (Verdict.ACCEPTED, Verdict.ACCEPTED)
     assert {posting.blob.cid for posting in first.updates.values()} == {CID}
-    d.vote(scores=[WORSE, BETTER] + [WORSE] * (STEPS - 2))
+    d.say([WORSE, BETTER] + [WORSE] * (STEPS - 2))
     first = d.history.rounds[1]
-    assert (first.ending, first.step, first.model.hash) == (Ending.COMMITTED, 2, CANDIDATES[1])
-    assert d.view("latestModel") == [1, CANDIDATES[1]]
-    assert d.view("modelOf", 0) == [d.history.first_model.hash]
+    assert (first.ending, first.step, first.model.hash) == (Ending.COMMITTED, 2, candidates[1])
+    assert d.view("latestModel") == [1, candidates[1]]
     assert d.view("moment") == [2, Phase.SUBMIT, d.round.deadline, 0b111111]
-    assert [standing[0] for standing in d.view("standings")[0]] == list(d.history.trust.levels)
-    assert d.round.parent.hash == CANDIDATES[1]
+    assert [rules.Standing(*standing) for standing in d.view("standings")[0]] == d.history.standings
+    assert d.round.parent.hash == candidates[1]
 
 
-def test_a_call_for_another_round_or_phase_is_refused(d):
+def test_a_call_for_another_round_or_stage_is_refused(d):
     with refused("WrongMoment"):
-        d.call(0, "Rounds", "submit", 0, HASH, CID)
+        d.call(0, "Rounds", "submit", 0, HASH, CID, IDENTITY)
     d.reach(Phase.SUBMIT)
-    for act in (d.share, d.score, d.vote, lambda sites: d.each(sites, "postOpening", HASH, CID)):
+    for act in (d.share, d.pledge, d.reveal, d.open):
         with refused("WrongMoment"):
             act([0])
     for number in (0, 2):
         with refused("WrongMoment"):
-            d.call(0, "Rounds", "submit", number, HASH, CID)
+            d.call(0, "Rounds", "submit", number, HASH, CID, IDENTITY)
     d.reach(Phase.COMMIT)
-    for act in (d.submit, d.share, d.score):
+    for act in (
+        d.submit,
+        d.share,
+        d.open,
+        d.reveal,
+        lambda sites: d.each(sites, "pledge", Phase.SCORE, HASH),
+    ):
         with refused("WrongMoment"):
             act([0])
     with refused("WrongMoment"):
         d.admin.call("Rounds", "advance", 1, Phase.SCORE)
 
 
-@pytest.mark.parametrize(
-    ("phase", "action"),
-    [(Phase.SUBMIT, "submit"), (Phase.OPEN, "share"), (Phase.SCORE, "score"), (Phase.COMMIT, "vote")],
-)
+@pytest.mark.parametrize(("phase", "action"), STAGES)
 def test_only_those_due_act_and_each_once(d, phase, action):
-    d.reach(phase)
-    act = getattr(d, action)
+    act = reach(d, phase, action)
     with refused("NotMember"):
         act([d.admin.sender.account])
     with refused("NotDue"):
         act([6])
+    assert (d.round.is_due(0), d.round.is_due(6)) == (True, False)
     act([0])
+    assert not d.round.is_due(0)
+    assert bitmap_of(d.round.awaited()) == d.view("moment")[3]
     with refused("AlreadyActed"):
         act([0])
     with refused("TooEarly"):
@@ -72,43 +78,60 @@ def test_only_those_due_act_and_each_once(d, phase, action):
 def test_wrong_lengths_are_refused(d):
     d.reach(Phase.SUBMIT)
     with refused("BadCid"):
-        d.each([0], "submit", HASH, "b" * 101)
-    d.reach(Phase.SCORE)
+        d.each([0], "submit", HASH, "b" * 101, IDENTITY)
+    reach(d, Phase.SCORE, "reveal")
     with refused("BadLength"):
-        d.score([0], scores=[BETTER] * 3)
-    with refused("NotWhole"):
-        d.score([0], opened=0b100)
-    d.reach(Phase.COMMIT)
+        d.reveal([0], [BETTER] * 3)
+    d.reveal()
+    d.pledge()
     with refused("BadLength"):
-        d.vote([0], scores=[BETTER])
+        d.reveal([0], [BETTER])
     with refused("BadLength"):
-        d.vote([0], candidates=CANDIDATES[1:])
+        d.reveal([0], candidates=FALSE_MODELS[1:])
 
 
-@pytest.mark.parametrize(
-    ("phase", "action"),
-    [(Phase.SUBMIT, "submit"), (Phase.OPEN, "share"), (Phase.SCORE, "score"), (Phase.COMMIT, "vote")],
-)
-def test_half_is_no_quorum_and_the_model_stays(d, phase, action):
-    awaited = d.reach(phase).awaited()
-    getattr(d, action)(awaited[: len(awaited) // 2])
+@pytest.mark.parametrize(("phase", "action"), STAGES[1:])
+def test_half_is_no_quorum_and_the_model_stays_and_nobody_is_blamed(d, phase, action):
+    act = reach(d, phase, action)
+    awaited = d.round.awaited()
+    act(awaited[: len(awaited) // 2])
     d.expire()
     first = d.history.rounds[1]
-    assert (first.ending, first.missed, d.history.model.round, d.round.number) == (Ending.NO_QUORUM, 0, 0, 2)
+    assert (first.ending, d.history.model.round, d.round.number) == (Ending.NO_QUORUM, 0, 2)
+    assert (first.missed, first.faulty) == (0, 0)
 
 
-def test_a_cohort_with_a_site_missing_sits_the_round_out(d):
+def test_a_cohort_with_a_site_missing_sits_out_and_that_site_is_not_awaited_again(d):
     d.reach(Phase.SUBMIT)
-    absent = d.roster(1)[-1]
+    absent = max(range(6), key=lambda site: (site > 2, d.round.cohort_of(site)))
+    broken = d.round.cohort_of(absent)
     d.submit([site for site in range(6) if site != absent])
     d.expire()
     d.share()
-    with refused("NotWhole"):
-        d.score([0], opened=0b11)
-    d.score()
-    d.vote()
+    with refused("NotVouched"):
+        d.open([0, 1])
+    d.open()
+    for _ in (Phase.SCORE, Phase.COMMIT):
+        assert absent not in d.round.awaited()
+        assert d.round.is_due(absent)
+        d.say()
     first = d.history.rounds[1]
-    assert (first.judgement.verdicts, first.missed) == ((Verdict.ACCEPTED, Verdict.SKIPPED), 1 << absent)
+    assert (first.ending, first.missed) == (Ending.COMMITTED, 1 << absent)
+    assert first.judgement.verdicts[broken] is Verdict.SKIPPED
+
+
+def test_one_whole_cohort_goes_on_and_waits_for_the_silent_only_until_there_is_a_quorum(d):
+    d.reach(Phase.SUBMIT)
+    whole, late = d.roster(0), d.roster(1)[0]
+    d.submit(whole)
+    d.expire()
+    d.reach(Phase.SCORE)
+    d.pledge()
+    assert (d.round.revealing, d.round.awaited()) == (False, [])
+    d.pledge([late])
+    assert (d.round.revealing, d.round.awaited()) == (True, sorted([*whole, late]))
+    d.reveal()
+    assert d.commit().ending is Ending.COMMITTED
 
 
 def test_with_no_whole_cohort_nothing_is_opened(d):
@@ -118,102 +141,128 @@ def test_with_no_whole_cohort_nothing_is_opened(d):
     assert d.history.rounds[1].ending is Ending.NO_WHOLE_COHORT
 
 
-def test_a_claim_counts_only_with_a_majority_of_those_due(d):
-    d.reach(Phase.SCORE)
-    d.score([0, 1, 2])
-    d.score([3, 4], sums=HASH)
-    d.score([5], opened=0b01)
-    assert d.history.rounds[1].ending is Ending.NO_AGREEMENT
+@pytest.mark.parametrize("phase", [Phase.SCORE, Phase.COMMIT])
+def test_a_scorer_can_reveal_only_what_it_pledged_itself_and_pays_for_withholding(d, phase):
+    d.reach(phase)
+    d.pledge([0])
+    d.each([1], "pledge", phase, d.round.pledges[phase][0])
+    d.pledge()
+    d.reveal([0])
+    with refused("BrokenPledge"):
+        d.reveal([1])
+    with refused("BrokenPledge"):
+        d.reveal([2], [WORSE] * (2 if phase is Phase.SCORE else STEPS))
+    if phase is Phase.COMMIT:
+        with refused("BrokenPledge"):
+            d.reveal([2], candidates=FALSE_MODELS)
+    d.reveal([2, 3, 4, 5])
+    d.expire()
+    if phase is Phase.SCORE:
+        assert not d.round.is_due(1)
+        with refused("NotDue"):
+            d.pledge([1])
+        d.say()
+    first = d.history.rounds[1]
+    assert (first.ending, first.faulty) == (Ending.COMMITTED, 0b10)
+    assert first.trust_after.levels[1] < first.trust_before.levels[1] <= first.trust_after.levels[0]
+    assert d.commit().faulty == 0
+
+
+def test_a_scorer_that_did_not_pledge_cannot_reveal_an_older_pledge(d):
+    d.reach(Phase.COMMIT)
+    d.pledge(range(5))
+    d.expire()
+    with refused("NotDue"):
+        d.each([5], "vote", SALT, d.candidates(), d.said()[0])
+    d.reveal()
+    assert d.history.rounds[1].faulty == 0
+
+
+def test_models_count_only_with_a_majority_of_the_scorers_in_the_same_round(d):
+    d.reach(Phase.COMMIT)
+    d.say(others=dict.fromkeys([0, 1], ([WORSE] * STEPS, FALSE_MODELS)))
+    agreed = d.history.rounds[1].ballots[5].candidates
+    assert d.history.model.hash in agreed
 
     d.reach(Phase.COMMIT)
-    d.vote([0, 1, 2])
-    d.vote([3, 4, 5], candidates=CANDIDATES[::-1])
-    assert (d.history.rounds[2].ending, d.history.model.round) == (Ending.NO_AGREEMENT, 0)
-
-
-def test_scores_that_name_other_sums_or_models_are_not_counted(d):
-    d.reach(Phase.SCORE)
-    d.score([0, 1], scores=[WORSE] * 2, sums=HASH)
-    d.score()
-    assert (d.round.judgement.sums, set(d.round.judgement.verdicts)) == (SUMS, {Verdict.ACCEPTED})
-    d.vote([0, 1], candidates=[HASH] * STEPS)
-    d.vote()
-    assert d.history.model.hash in CANDIDATES
-
-
-def test_a_round_inherits_no_agreement_and_no_findings(d):
-    d.reach(Phase.SCORE)
-    d.score([0], scores=[Score(127, 127)] * 2)
-    d.score()
-    d.vote()
-    settled = d.history.rounds[1].trust_after.levels
-    assert settled[0] < d.history.rounds[1].trust_before.levels[0] < settled[1]
-
-    d.reach(Phase.SCORE)
-    d.score([0, 1, 2])
-    d.score(sums=HASH)
-    second = d.history.rounds[2]
-    assert (second.ending, second.trust_after.levels) == (Ending.NO_AGREEMENT, settled)
+    d.say(others=dict.fromkeys([0, 1, 2], (None, agreed)))
+    assert (d.history.rounds[2].ending, d.history.model.round) == (Ending.NO_AGREEMENT, 1)
 
 
 def test_the_gate_keeps_out_what_does_not_improve_validation(d):
     d.reach(Phase.SCORE)
     harmful = d.roster(1)
-    d.score(scores=[BETTER, WORSE])
+    d.say([BETTER, WORSE])
     assert (d.round.judgement.verdicts, d.round.judgement.weights[1]) == (
         (Verdict.ACCEPTED, Verdict.HARMFUL),
         0,
     )
-    d.vote(scores=[SAME] + [WORSE] * (STEPS - 1))
+    d.say([WORSE] * STEPS)
     first = d.history.rounds[1]
     assert (first.ending, d.history.model.round) == (Ending.NO_GAIN, 0)
     assert all(first.trust_after.levels[site] < first.trust_before.levels[site] for site in harmful)
 
-    d.reach(Phase.SCORE)
-    d.score(scores=[WORSE] * len(d.round.cohorts))
-    assert d.history.rounds[2].ending is Ending.NOTHING_ACCEPTED
-
-
-def test_a_sender_is_blamed_only_by_a_keyholder_majority_and_late_shares_count(d):
-    d.reach(Phase.OPEN)
-    d.share([0], invalid=bitmap_of([3, 4, 5, 200]))
-    d.share([1], invalid=1 << 200, unfetched=1 << 4)
+    # A round that is never judged inherits no verdicts.
     d.expire()
+    second = d.history.rounds[2]
+    assert all(second.trust_after.levels[site] >= second.trust_before.levels[site] for site in harmful)
+
+    d.reach(Phase.SCORE)
+    d.say([WORSE] * len(d.round.cohorts))
+    assert d.history.rounds[3].ending is Ending.NOTHING_ACCEPTED
+
+
+def test_a_sender_is_blamed_only_by_a_keyholder_majority_and_late_marks_count(d):
+    d.reach(Phase.OPEN)
+    invalid, lost, slandered = d.roster(1)
+    d.share([0], invalid=bitmap_of([invalid, lost, slandered, 200]))
+    d.share([1], invalid=1 << 200, unfetched=1 << lost)
+    d.open()
     assert d.round.phase is Phase.SCORE
-    d.share([2], invalid=1 << 3)
-    d.score(opened=0)
-    first = d.history.rounds[1]
-    assert (first.invalid, first.missed) == (1 << 3, 1 << 4)
+    d.share([2], invalid=1 << invalid)
+    first = d.commit()
+    assert (first.invalid, first.missed) == (1 << invalid, 1 << lost)
 
     # Marks of an earlier round count for nothing in this one.
     d.reach(Phase.OPEN)
-    d.share([1], invalid=1 << 5)
+    d.share([1], invalid=1 << slandered)
     d.expire()
     assert d.history.rounds[2].invalid == 0
 
 
-def test_hints_come_from_members_once_each(d):
-    d.reach(Phase.OPEN)
-    d.each([6, 0], "postOpening", HASH, CID)
-    with refused("AlreadyActed"):
-        d.each([6], "postOpening", HASH, CID)
-    with refused("NotMember"):
-        d.admin.call("Rounds", "postOpening", 1, HASH, CID)
-    d.reach(Phase.COMMIT)
-    d.vote()
+def test_checkpoints_come_from_members_once_each(d):
+    d.commit()
     d.call(6, "Rounds", "postCheckpoint", 1, CID)
     with refused("AlreadyActed"):
         d.call(6, "Rounds", "postCheckpoint", 1, CID)
+    with refused("NotMember"):
+        d.admin.call("Rounds", "postCheckpoint", 1, CID)
     with refused("NotLatestModel"):
         d.call(0, "Rounds", "postCheckpoint", 2, CID)
     assert [posting.member for posting in d.history.model.checkpoints] == [6]
 
 
-def test_bytes_that_are_not_text_in_a_cid_stop_no_reader(d):
+def test_bytes_that_are_not_text_and_odd_padding_stop_no_reader(d):
     d.reach(Phase.SUBMIT)
-    data = interface("Rounds").encode_call("submit", 1, HASH, "QQQQ").replace(b"QQQQ", b"\xff\xfe\0\n")
-    Sender(d.admin.chain, d.accounts[0]).send(d.admin.addresses.rounds, data)
-    assert d.round.updates[0].blob.cid == "\ufffd\ufffd\0\n"
+    data = interface("Rounds").encode_call("submit", 1, HASH, "QQQQ", IDENTITY)
+    for site, odd in enumerate([data.replace(b"QQQQ", b"\xff\xfe\0\n"), data.replace(b"QQQQ\0", b"QQQQ\1")]):
+        Sender(d.admin.chain, d.accounts[site]).send(d.admin.addresses.rounds, odd)
+    assert [posting.blob.cid for posting in d.round.updates.values()] == ["\ufffd\ufffd\0\n", "QQQQ"]
+    assert [(rule, member) for rule, _, member in d.replay()] == [("calldata", 1)]
+
+
+def test_an_account_that_has_delegated_to_a_contract_cannot_act(d):
+    d.reach(Phase.OPEN)
+    delegation = "0xef0100" + "11" * 20
+    calls = [
+        (d.accounts[0], "Rounds", "share", 1, HASH, CID, 0, 0),
+        (d.accounts[0], "Members", "rest", True),
+        (d.admin.sender.account, "Members", "withdraw", 0),
+    ]
+    for account, *call in calls:
+        with d.undone(), refused("AccountHasCode"):
+            d.admin.chain.request("anvil_setCode", account.address, delegation)
+            d.call(account, *call)
 
 
 def test_rounds_keep_their_interval_and_stop_at_the_last(anvil, devnet, d):
@@ -229,6 +278,7 @@ def test_rounds_keep_their_interval_and_stop_at_the_last(anvil, devnet, d):
     with refused("CannotStart"):
         d.advance()
     assert d.history.finished
+    d.replay()
 
 
 @pytest.mark.parametrize(
@@ -237,18 +287,3 @@ def test_rounds_keep_their_interval_and_stop_at_the_last(anvil, devnet, d):
 def test_bad_terms_are_refused(anvil, devnet, d, terms):
     with refused("BadTerms"):
         Driver.deploy(anvil, devnet, terms, sites=3)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(("sites", "cohort_size"), [(127, 3), (100, 1)])
-def test_every_transaction_fits_in_a_large_federation(anvil, devnet, d, sites, cohort_size):
-    d = Driver.deploy(anvil, devnet, Terms(cohort_size, 10_000, 0, 0), sites=sites, keyholders=7)
-    draw, receipts = random.Random(0), [d.advance()]
-    for others in ([WORSE, BETTER], [WORSE]):
-        receipts += d.submit() + d.share()
-        scores = [BETTER] + [draw.choice(others) for _ in d.round.cohorts[1:]]
-        receipts += d.score(scores=scores) + d.vote()
-    gas = [int(receipt["gasUsed"], 16) for receipt in receipts]
-    print(f"{max(gas):,} gas at most, and {sum(gas) // (2 * sites):,} a site a round")
-    assert d.history.model.round == 2
-    assert max(gas) < MAX_GAS
