@@ -54,7 +54,6 @@ def test_bad_settings(refuse, text, cause):
 
 @pytest.mark.usefixtures("founded")
 def test_founding_out_of_order(refuse, ask):
-    refuse("tocsin keygen", "deploy")
     refuse("already a founder", "member", "add", "a/join-request.json")
     refuse("not a join request", "member", "add", "a/account.key")
     request = json.loads(Path("a/join-request.json").read_text())
@@ -72,8 +71,16 @@ def test_founding_out_of_order(refuse, ask):
 
 
 @pytest.mark.usefixtures("founded")
+def test_a_version_1_ceremony_still_names_the_keyholders_and_the_size(ask):
+    accounts = [json.loads(Path(f"{name}/join-request.json").read_text())["account"] for name in "abc"]
+    ceremony = {"version": 1, "modulus": "c5" * 384, "shares": dict.fromkeys(accounts, "00")}
+    Path("federation/ceremony.json").write_text(json.dumps(ceremony))
+    ask("deploy")
+    assert ask("status")["key"].items() >= {"epoch": 1, "bits": 3072, "threshold": 2}.items()
+
+
+@pytest.mark.usefixtures("founded")
 def test_a_wrong_invitation_key_or_endpoint(refuse, ask, devnet):
-    ask("keygen")
     ask("deploy")
     refuse("already deployed", "deploy")
     invitation = Path("federation/invitations/a.json")

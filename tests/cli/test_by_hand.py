@@ -81,11 +81,13 @@ def test_the_documented_sequence_runs_as_written_and_leaks_no_secret(tmp_path):
     with zipfile.ZipFile(tmp_path / "ledger.zip") as bundle:
         public = b"".join(map(bundle.read, bundle.namelist())) + "".join([output, *logs]).encode()
     keys = list(tmp_path.glob("federation/**/*.key"))
-    assert len(keys) == 13  # five accounts, four encryption keys, three shares and the swarm's
+    assert len(keys) == 13  # five accounts, four encryption keys, three Paillier keys and the swarm's
     for path in keys:
         assert path.stat().st_mode & 0o077 == 0
         secret = (
-            path.read_bytes()[-32:] if "share" in path.name else bytes.fromhex(path.read_text().split()[-1])
+            path.read_bytes()[-32:]
+            if path.parent.name == "keys"
+            else bytes.fromhex(path.read_text().split()[-1])
         )
         assert secret not in public
         assert secret.hex().encode() not in public

@@ -96,8 +96,13 @@ def kill_and_check(tmp_path, plan):
         }
         assert history.model.round > 0
         endings = Counter(round_.ending for round_ in history.rounds.values())
-        assert not endings.keys() & {Ending.NO_QUORUM, Ending.NO_WHOLE_COHORT, Ending.NO_AGREEMENT}
-        assert not any(round_.invalid or round_.missed for round_ in history.rounds.values())
+        assert not endings.keys() & {
+            Ending.NO_QUORUM,
+            Ending.NO_WHOLE_COHORT,
+            Ending.NO_AGREEMENT,
+            Ending.NOTHING_OPENED,
+        }
+        assert not any(round_.invalid or round_.missed or round_.faulty for round_ in history.rounds.values())
         # Whatever a site has put on IPFS is pinned there, whether or not it reached the chain.
         size = Envelopes(history, history.latest).update_bytes
         blobs = (ipfs._client.cat(cid) for cid in ipfs.pinned() if cid.startswith("bafk"))

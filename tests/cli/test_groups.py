@@ -30,8 +30,8 @@ def test_each_group_has_its_own_key_rounds_and_model(ask, refuse, run, admin, si
     save_model(Path("first.safetensors"), scenario.spec, scenario.weights)
     ask("member", "add", *(site(f"cameras-{i}", "--group", "cameras") for i in range(3)))
     ask("member", "add", "--group", "plugs", site("plugs-0"), site("plugs-1"))
-    refuse("Group plugs: A key takes 3 to 7", "keygen")
-    assert not list(Path().rglob("ceremony.json"))
+    refuse("Group plugs: A federation takes 3 to 7", "keygen")
+    assert not list(Path().rglob("keyholders.json"))
     ask("member", "add", "--group", "plugs", site("plugs-2"))
     assert ask("keygen", "--group", "cameras")["keyholders"] == ["cameras-0", "cameras-1", "cameras-2"]
     refuse("Group plugs: The federation has no key", "deploy")

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tocsin_ledger.governance.ceremony import Ceremony
 
 from tests.support.federation import found
 from tocsin_ledger.errors import BadBlob, LedgerError
@@ -15,6 +14,7 @@ from tocsin_ledger.rounds.envelopes import Envelopes
 from tocsin_node.errors import NodeError
 from tocsin_node.member.invitation import Invitation, invite, read_access
 from tocsin_node.rounds.once_per_round import OncePerRound
+from tocsin_sealing import Complaint
 
 
 def mutations(data, count=300):
@@ -45,7 +45,7 @@ def test_no_changed_update_is_taken(lab):
     round_ = lab.history.latest
     envelopes = Envelopes(lab.history, round_)
     data = lab.federation.ipfs.get(round_.updates[0].blob, envelopes.update_bytes)
-    assert len(envelopes.decode_update(0, data).ciphertexts) == envelopes.count
+    assert envelopes.decode_update(0, data).commitments[0] == round_.updates[0].commitment
     for changed in mutations(data):
         with pytest.raises(BadBlob):
             envelopes.decode_update(0, changed)
@@ -56,19 +56,23 @@ def test_an_update_does_not_outlive_its_packing(lab):
     round_ = lab.history.latest
     before = Envelopes(lab.history, round_)
     after = Envelopes(lab.history, replace(round_, cohorts=(*round_.cohorts, 0b1111000)))
-    assert before.context(0) == after.context(0)
+    assert before.plan_of(0).roster == after.plan_of(0).roster
     assert before.update_header(0) != after.update_header(0)
 
 
-@pytest.mark.parametrize("kind", ["shares", "openings"])
-def test_shares_and_openings_have_one_encoding(lab, kind):
+def test_totals_and_complaints_have_one_encoding(lab):
     round_ = lab.history.latest
-    form = getattr(Envelopes(lab.history, round_), kind)
-    data = lab.federation.ipfs.get(next(iter(getattr(round_, kind).values())).blob, form.limit)
+    envelopes = Envelopes(lab.history, round_)
+    shares = envelopes.decode_shares(
+        0, lab.federation.ipfs.get(round_.shares[0].blob, envelopes.shares_bytes)
+    )
+    complaint = Complaint(256, (5,) * envelopes.plans[0].ciphertext_count(0))
+    data = envelopes.encode_shares(replace(shares, complaints=dict.fromkeys(range(3), complaint)))
+    assert len(data) <= envelopes.shares_bytes
     refused = 0
     for changed in [data, *mutations(data)]:
         try:
-            assert form.encode(form.decode(changed)) == changed
+            assert envelopes.encode_shares(envelopes.decode_shares(0, changed)) == changed
         except BadBlob:
             refused += 1
     assert 100 < refused < 300
@@ -94,7 +98,7 @@ def test_documents_are_read_as_signed_or_refused(lab):
             except (LedgerError, NodeError):
                 continue
     with pytest.raises(LedgerError, match="too large"):
-        Ceremony.from_bytes(b" " * 300_000, "it")
+        JoinRequest.from_bytes(b" " * 300_000, "it")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 128, 2**-17])

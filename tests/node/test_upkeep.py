@@ -17,7 +17,7 @@ def test_a_keyholder_pins_what_others_posted_and_another_site_does_not(tmp_path,
         site.replace("hold_blobs")
     round_, ipfs = lab.play(), lab.federation.ipfs
     # The members share one IPFS node, so what their authors pinned is let go first.
-    others = {p.blob.cid for p in (round_.shares[1], round_.shares[2], *round_.openings.values())}
+    others = {p.blob.cid for p in round_.shares.values() if p.member}
     for cid in others:
         ipfs.unpin(cid)
 
@@ -27,7 +27,7 @@ def test_a_keyholder_pins_what_others_posted_and_another_site_does_not(tmp_path,
             job.result()
         return others & ipfs.pinned()
 
-    assert len(others) >= 3
+    assert others
     assert hold(lab.sites[3]) == set()
     assert hold(lab.sites[0]) == others
 

@@ -8,6 +8,9 @@ from tocsin_aggregator.aggregator import Aggregator
 from tocsin_cli.bench.scenario import build_scenario, charter_for
 from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_detector.model.torch_runner import initial_weights
+from tocsin_ledger.audit import audit_bundle
+from tocsin_ledger.blobs.blob import Blob
+from tocsin_ledger.bundle import export_bundle
 from tocsin_ledger.ethereum.accounts import read_account
 from tocsin_ledger.member.duties import DutyRunner
 from tocsin_ledger.member.model_store import ROUNDS_KEPT
@@ -67,6 +70,13 @@ class Member:
     def replace(self, duty, misbehaviour=lambda: None):
         self.loop.duties = [misbehaviour if each.__name__ == duty else each for each in self.loop.duties]
 
+    def post(self, function, data, *rest):
+        """Calls "submit" or "share" in the round under way, with any bytes or blob."""
+        federation = self.federation
+        blob = data if isinstance(data, Blob) else federation.ipfs.put(data)
+        federation.poll()
+        federation.call("Rounds", function, federation.history.latest.number, blob.hash, blob.cid, *rest)
+
 
 @dataclass
 class Lab:
@@ -109,6 +119,29 @@ class Lab:
         last = self.start().number + rounds - 1
         self.run_until(lambda h: last in h.rounds and h.rounds[last].ending is not None, members)
         return self.history.rounds[last]
+
+    def run_to(self, phase, members=None):
+        """Stops at the duty that opens the phase, so that nobody has acted in it."""
+        number, give_up = self.start().number, time.monotonic() + 180
+        while self.history.latest.phase is not phase:
+            assert self.history.rounds[number].ending is None and time.monotonic() < give_up
+            for member in members or self.members:
+                member.federation.poll()
+                for duty in member.loop.duties:
+                    if member.federation.history.latest.phase is not phase:
+                        duty()
+                        member.federation.poll()
+        return self.history.latest
+
+    def finish(self, members=None):
+        number = self.history.latest.number
+        self.run_until(lambda history: history.rounds[number].ending is not None, members)
+        return self.history.rounds[number]
+
+    def audit(self):
+        self.federation.poll()
+        export_bundle(self.federation, self.admin.path / "ledger.zip")
+        return audit_bundle(self.admin.path / "ledger.zip")
 
     def settle(self):
         """Lets members pin, post the checkpoint and adopt. With no interval they also go on to the next round."""

@@ -84,7 +84,8 @@ class Keyholder:
         else:
             # Saying so at once keeps the round from waiting for totals that cannot come.
             log.warning(
-                "This node no longer has the key that the round uses.", extra={"round": round_.number}
+                "This node has no usable key for the round, so it gives no totals.",
+                extra={"round": round_.number},
             )
             answer = KeyholderAnswer(Shares({}, {}), 0, bitmap_of(round_.updates))
         marks = answer.invalid.to_bytes(32) + answer.unfetched.to_bytes(32)

@@ -118,7 +118,7 @@ def init(
             if not logs:
                 lines.append(f"Wrote synthetic traffic to {owner.path / 'synthetic'}, as --data named none.")
             lines.append(f"Made site-1 to site-{sites} and aggregator inside {owner.path if each else 'it'}.")
-        lines[-1] += " Next: `tocsin keygen`."
+        lines[-1] += " Next: `tocsin deploy`."
     else:
         lines.append("Next: `tocsin member add` with the founders' join requests.")
     report(as_json, {"directory": str(path), "account": admin.account.address, "members": members}, *lines)

@@ -32,8 +32,6 @@ class Evidence(ABC):
     def __init__(self, history: History, round_: Round, source: BlobSource, find: Say, note: Say) -> None:
         self._history, self._round, self._source, self._find, self._note = history, round_, source, find, note
         self._fetched: dict[tuple[Blob, int], Fetched] = {}
-        self.false_model = False
-        """The round committed a model that its sums do not give, and that a member may yet refute."""
 
     @abstractmethod
     def check(self, parent: Weights | None) -> Weights | None:

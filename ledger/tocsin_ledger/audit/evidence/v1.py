@@ -38,9 +38,7 @@ class ThresholdEvidence(Evidence):
         return [self._round.cohorts[cohort] for cohort in cohorts]
 
     def _on_fault(self, fault: Fault) -> None:
-        if fault.kind == "opening":
-            self._find("opening", fault.sentence, fault.member)
-        elif fault.kind == "update" and self._needed >> fault.member & 1:
+        if fault.kind == "update" and self._needed >> fault.member & 1:
             self._find(
                 "update", f"Its update was opened, though it is not valid. {fault.sentence}", fault.member
             )
@@ -79,7 +77,7 @@ class ThresholdEvidence(Evidence):
             with suppress(BadBlob, Unreachable):
                 for cohort in form.decode(self.get(posting.blob, form.limit)):
                     if self._must_stay_sealed(cohort):
-                        self._find("opening", f"It opened cohort {cohort}, which had to stay sealed.", member)
+                        self._note("opening", f"It opened cohort {cohort}, which had to stay sealed.", member)
         self._sums.open_from_hints(round_.whole_cohorts(), all_of_them=True)
         self._hinted = set(self._sums.openings)
 

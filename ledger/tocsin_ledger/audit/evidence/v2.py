@@ -60,7 +60,6 @@ class SharingEvidence(Evidence):
         for site, ballot in round_.ballots.items():
             if ballot.candidates != hashes:
                 self._note("agreement", "It voted on other models than those that the sums give.", site)
-        if round_.model is None:
-            return None
-        self.false_model = round_.model.hash != hashes[round_.step - 1]
-        return None if self.false_model else candidates[round_.step - 1]
+        if round_.model and round_.model.hash == hashes[round_.step - 1]:
+            return candidates[round_.step - 1]
+        return None
