@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from tocsin_ledger.record.agreement import agreed_ballots, silenced_ballots
+from tocsin_ledger.record import agreement
 from tocsin_ledger.record.types import Round
 from tocsin_ledger.rules import Score
 from tocsin_ledger.terms import Ending, Phase, Verdict, sites_of
@@ -66,7 +66,7 @@ def site_marks(round_: Round) -> dict[int, Mark]:
 def verdict_reasons(round_: Round) -> list[str]:
     """One sentence for each cohort. The rules word their own."""
     judged, whole = round_.judgement, round_.whole_cohorts()
-    explained = verdict_reasons(round_) if judged else []
+    explained = agreement.verdict_reasons(round_) if judged else []
 
     def reason(cohort: int) -> str:
         if judged and judged.verdicts[cohort] is not Verdict.SKIPPED:
@@ -82,20 +82,20 @@ def verdict_reasons(round_: Round) -> list[str]:
 
 def candidate_reasons(round_: Round) -> list[str]:
     """One sentence for each candidate, if the contract went on to choose among them."""
-    ballots = agreed_ballots(round_)
+    ballots = agreement.agreed_ballots(round_)
     if not ballots or round_.ending is None:
         return []
-    return choice_reasons(round_)
+    return agreement.choice_reasons(round_)
 
 
 def loss_change(round_: Round) -> LossChange | None:
     """What the counted ballots said of the committed model: their mean, weighted by trust."""
     if not round_.step:
         return None
-    silenced = silenced_ballots(round_)
+    silenced = agreement.silenced_ballots(round_)
     scores: list[tuple[int, Score]] = [
         (round_.trust_before.levels[ballot.site], round_.rules.decode_ballot(ballot.scores)[round_.step - 1])
-        for ballot in agreed_ballots(round_)
+        for ballot in agreement.agreed_ballots(round_)
         if ballot.site not in silenced
     ]
 
