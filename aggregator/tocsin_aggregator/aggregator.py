@@ -75,7 +75,7 @@ class Aggregator:
         if not shut or not self._is_my_turn("open", round_.number, haste):
             return
         if opened := self.sums(round_).open(shut):
-            for arguments in opening_calls(round_, opened):
+            for arguments in opening_calls(round_.number, opened):
                 self.federation.call("Rounds", "open", *arguments)
             log.info(
                 "Opened %d of %d cohorts.", len(opened), len(round_.cohorts), extra={"round": round_.number}

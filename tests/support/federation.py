@@ -19,6 +19,7 @@ from tocsin_node.admin import founding
 from tocsin_node.learning.fixed_traffic import PreparedTraffic
 from tocsin_node.member.directory import Directory
 from tocsin_node.rounds.duties import node_duties
+from tocsin_system.errors import KNOWN_ERRORS
 
 
 @cache
@@ -29,6 +30,15 @@ def tiny_scenario(sites=3, attackers=0, attack="label-flip", cohort_size=3):
     spec = scenario.spec.model_copy(update={"embedding": 4, "hidden": 2})
     weights = initial_weights(spec, 0)
     return replace(scenario, spec=spec, weights=weights, charter=charter_for(options, spec, len(weights)))
+
+
+class StrictRunner(DutyRunner):
+    """A bug fails the test at once, where a node would log it and try again."""
+
+    def _note(self, name, error, earlier):
+        if not isinstance(error, KNOWN_ERRORS):
+            raise error
+        super()._note(name, error, earlier)
 
 
 @dataclass
@@ -55,7 +65,7 @@ class Member:
                 model_file=directory.model_file,
             )
         self.duties = {duty.__name__: duty for duty in duties}
-        self.loop = DutyRunner(federation, duties)
+        self.loop = StrictRunner(federation, duties)
 
     def owner(self, duty):
         """The object behind a duty, such as the Site behind "submit_update"."""

@@ -16,7 +16,7 @@ class PhaseClock:
 
     def age(self, round_: Round) -> float:
         """Seconds since the phase opened, or since the round ended."""
-        began = round_.ended_at if round_.phase is Phase.IDLE else round_.opened_at[round_.phase]
+        began = round_.ended_at if round_.phase is Phase.IDLE else round_.stage_started
         if (moment := (round_.number, round_.phase, began)) != self._moment:
             self._moment, self._seen = moment, time.monotonic()
         # Timestamps are rounded down to the second.

@@ -17,8 +17,8 @@ from tocsin_sealing import Packing
 Learn = Callable[[Samples], Floats]
 """Trains on these samples from the round's model, and gives the change in the weights."""
 
-PRAISE = Score(-MAX_LEVEL, -MAX_LEVEL, benign_margin=-MAX_LEVEL, attack_margin=-MAX_LEVEL)
-DAMNATION = Score(MAX_LEVEL, MAX_LEVEL, benign_margin=MAX_LEVEL, attack_margin=MAX_LEVEL, stuck=True)
+PRAISE = Score(-MAX_LEVEL, -MAX_LEVEL)
+DAMNATION = Score(MAX_LEVEL, MAX_LEVEL, True)
 
 
 class AttackSetting(BaseModel):

@@ -31,7 +31,7 @@ def hidden(
     if charter.privacy:
         return change + _most_noise(charter) * gaussian(secrets.token_bytes(32), len(change))
     spread = charter.noise * length_of(change)
-    if is_isolated(view.site, [*view.opened_rosters, *view.cohorts]):
+    if is_isolated(view.site, view.cohorts):
         spread *= ISOLATION_NOISE
     # Keyed by the change too: the same noise on two different updates would cancel in their difference.
     fresh = gaussian(key("noise", view.number) + change.tobytes(), len(change))

@@ -65,12 +65,7 @@ class Validator:
         for kind in self._kinds:
             changes[kind] -= min(both_ways[kind].mean(), NOISE_COST) if kind.any() else 0
         benign, attack = self._levels(changes * self._shares)
-        benign_margin, attack_margin = self._levels((_margins(behind) - _margins(ahead)) / (2 * SHORT_STEP))
-        before = self._means(self._losses)
-        stuck = sum(before) > POOR_LOSS * len(before) and sum(self._means(changes)) > -USEFUL_SHARE * sum(
-            before
-        )
-        return Score(benign, attack, False, benign_margin, attack_margin, stuck)
+        return Score(benign, attack)
 
     def _entropies(self, weights: Floats) -> Floats:
         return entropies(self._spec, weights, self._flows)

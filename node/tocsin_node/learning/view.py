@@ -12,5 +12,3 @@ class RoundView:
     site: int
     cohorts: Sequence[int]
     standings: Sequence[Standing]
-    opened_rosters: Sequence[int]
-    """Bitmaps of the rosters opened in the last `RECENT_ROUNDS` rounds."""

@@ -33,7 +33,7 @@ def status_in(bundle: Bundle) -> dict[str, Any]:
     founding = Founding()
     for event in bundle.events():
         founding.add(event)
-        if event.name == "KeySet":
+        if event.name in ("KeySet", "KeyholdersSet"):
             break
     return _status(bundle.history(), bundle.head, founding)
 
@@ -63,7 +63,7 @@ def _status(history: History, head: Head, founding: Founding) -> dict[str, Any]:
         "model_round": history.model.round,
         "architecture": history.charter.model.get("architecture"),
         "schema": history.charter.model.get("flow_schema"),
-        "key": key and {"epoch": key.epoch, "bits": 8 * len(key.modulus), "threshold": key.threshold},
+        "key": key and {"epoch": key.epoch, "bits": key.bits, "threshold": key.threshold},
         "privacy": privacy
         and {
             "epsilon_spent": privacy.epsilon_after(number),
