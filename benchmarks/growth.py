@@ -21,7 +21,8 @@ from tocsin_detector.model.torch_runner import initial_weights, weight_count
 
 FEWEST_SITES = 6
 SITES_OF_LARGER_MODELS = 12
-FORECASTS = {"sites": (1000, 1, "A site"), "weights": (10**6, 1000, "1,000 weights")}
+MOST_TIMES = 3
+FORECASTS = {"sites": (1000, 1, "A site"), "weights": (20_000, 1000, "1,000 weights")}
 """How far each line is carried, and the step and heading of its slope."""
 UNITS = {
     "cpu": ("CPU, s", 1),
@@ -131,7 +132,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", type=int, nargs="*", default=[6, 12, 30, 60, 100])
     parser.add_argument(
-        "--times", type=int, nargs="*", default=[10, 60], help="sizes of model to run with 12 sites"
+        "--times", type=int, nargs="*", default=[2, 3], help="sizes of model to run with 12 sites"
     )
     parser.add_argument("--json", action="store_true")
     settings = parser.parse_args()
@@ -139,8 +140,8 @@ def main() -> None:
         parser.error(
             f"--sites takes {FEWEST_SITES} to {MAX_SITES - 1}, which leaves a place for the aggregator"
         )
-    if not all(1 <= times <= 100 for times in settings.times):
-        parser.error("--times takes 1 to 100")
+    if not all(1 <= times <= MOST_TIMES for times in settings.times):
+        parser.error(f"--times takes 1 to {MOST_TIMES}, beyond which the contract cannot check the model")
     run_in_scratch(lambda folder: measure(settings, folder), show, settings.json)
 
 

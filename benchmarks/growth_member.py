@@ -13,7 +13,7 @@ from tocsin_aggregator.aggregator import Aggregator
 from tocsin_cli.terminal.process import start_logging
 from tocsin_ledger.member.duties import Duty, DutyRunner
 from tocsin_ledger.member.federation import Federation
-from tocsin_ledger.record.isolation import RECENT_ROUNDS
+from tocsin_ledger.member.model_store import ROUNDS_KEPT
 from tocsin_node.member.directory import Directory
 from tocsin_node.process import open_traffic
 
@@ -44,18 +44,18 @@ def duties_of(directory: Directory, federation: Federation) -> list[Duty]:
         open_traffic(directory, federation.history.charter),
         state=directory.state,
         model_file=directory.model_file,
-        encryption_key=directory.encryption_key,
     )
 
 
 def serve(directory: Directory) -> None:
-    """A line that says `settle` finishes the round that has ended, and leaves the next one untouched."""
-    federation = directory.federation(keep=RECENT_ROUNDS + 2)
+    """A line names the duty to do. `settle` finishes the round that has ended, and leaves the next one untouched."""
+    federation = directory.federation(keep=ROUNDS_KEPT)
     duties = duties_of(directory, federation)
     loop = DutyRunner(federation, duties)
     for line in sys.stdin:
         settling = line.strip() == "settle"
-        loop.duties = [duty for duty in duties if not (settling and duty.__name__ == "submit_update")]
+        names = {duty.__name__ for duty in duties} - {"submit_update"} if settling else {line.strip()}
+        loop.duties = [duty for duty in duties if duty.__name__ in names]
         start = time.monotonic()
         loop.step()
         seconds, calls = time.monotonic() - start, 0

@@ -1,7 +1,7 @@
 """Two rounds of one federation on a real chain and IPFS, for growth.py. The second is measured.
 
 One member of each role has a process of its own, so that no cache can share its work. The other sites are
-a crowd in this process, which reads the ledger and checks the sums once for all of them and is not measured.
+a crowd in this process, which reads the ledger and rebuilds each model once for all of them and is not measured.
 Members take turns, so that what they cost does not depend on how long they wait for each other.
 """
 
@@ -24,18 +24,25 @@ from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.model_store import ModelStore
 from tocsin_ledger.member.phase_age import PhaseClock
 from tocsin_ledger.record.types import Round
-from tocsin_ledger.rules import Standing, deal
-from tocsin_ledger.terms import TRUST_SCALE, Ending, sites_of, words
+from tocsin_ledger.rules import deal, newcomer
+from tocsin_ledger.terms import Ending, Phase, sites_of, words
 from tocsin_node.admin import founding
 from tocsin_node.member.directory import Directory
 from tocsin_node.process import open_traffic
 from tocsin_node.rounds.keyholder import Keyholder
+from tocsin_node.rounds.scorer import Scorer
 from tocsin_node.rounds.site import Site
 from tocsin_services.devnet.launch import run_devnet
 
 MEASURED_ROUND = 2
 ROLES = ("plain site", "scorer", "keyholder", "aggregator")
 """The keyholder also scores. Up to 15 sites all do, so there is no plain site."""
+TURNS = {
+    Phase.SUBMIT: "submit_update",
+    Phase.OPEN: "give_totals",
+    Phase.SCORE: "score_sums",
+    Phase.COMMIT: "cast_ballot",
+}
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,10 @@ def run(scenario: Scenario, folder: Path) -> Run:
             if number not in numbers.values()
             for duty in _crowd_duties(member, ledger, models)
         ]
+        for probe in probes.values():
+            probe.take("keep_key")
+        for duty in crowd:
+            duty()
         ledger.call("Rounds", "advance", 0, 0, despite=["TooEarly"])
         for _ in range(MEASURED_ROUND - 1):
             _play(ledger, probes, crowd)
@@ -128,15 +139,15 @@ def run(scenario: Scenario, folder: Path) -> Run:
 def _cast(ledger: Federation) -> dict[str, int]:
     """The number of a member that will have each role in the measured round."""
     history = ledger.history
-    standings = [Standing(TRUST_SCALE)] * history.line_up.bit_length()
-    scorers = deal(MEASURED_ROUND, history.terms.cohort_size, history.line_up, standings, [])[2]
+    standings = [newcomer()] * history.sites.bit_length()
+    scorers = deal(MEASURED_ROUND, history.terms.cohort_size, history.sites, 0, False, standings)[2]
     return {role: members[0] for role, members in _roles(ledger, scorers).items()}
 
 
 def _roles(ledger: Federation, scorers: int) -> dict[str, list[int]]:
     history = ledger.history
     assert history.key is not None
-    sites, holders = history.line_up, history.key.keyholders
+    sites, holders = history.sites, history.key.keyholders
     having = (sites & ~scorers & ~holders, scorers & ~holders, scorers & holders, history.present & ~sites)
     return {role: sites_of(members) for role, members in zip(ROLES, having, strict=True) if members}
 
@@ -145,32 +156,40 @@ def _crowd_duties(member: Directory, ledger: Federation, models: ModelStore) -> 
     member.state.mkdir(exist_ok=True)
     federation = member.federation()
     federation.follower = ledger.follower
-    runtime = federation, models, PhaseClock()
+    clock = PhaseClock()
     traffic = open_traffic(member, ledger.history.charter)
     assert traffic is not None
-    site = Site(*runtime, Aggregator(*runtime).open_for_scoring, member.state, traffic.learner)
-    keyholder = Keyholder(*runtime, member.state, member.encryption_key)
-    return [site.submit_update, keyholder.give_shares, site.score_sums, site.cast_ballot]
+    site = Site(federation, models, clock, member.state, traffic.learner)
+    keyholder = Keyholder(federation, Aggregator(federation, models, clock).sums, clock, member.state)
+    scorer = Scorer(federation, models, member.state, traffic.learner)
+    return [
+        keyholder.keep_key,
+        site.submit_update,
+        keyholder.give_totals,
+        scorer.score_sums,
+        scorer.cast_ballot,
+    ]
 
 
 def _play(ledger: Federation, probes: dict[str, Probe], crowd: list[Duty]) -> tuple[Round, float]:
-    """A round, and its critical path: in each phase, the aggregator's time and then the slowest site's."""
+    """A round, and its critical path: the slowest site's time in each stage, and the aggregator's."""
 
-    def take(turn: str) -> float:
-        first = probes["aggregator"].take(turn)
-        return first + max(probe.take(turn) for role, probe in probes.items() if role != "aggregator")
+    def slowest(turn: str) -> float:
+        return max(probe.take(turn) for role, probe in probes.items() if role != "aggregator")
 
     ledger.poll()
     round_, seconds = ledger.history.latest, 0.0
     assert round_ is not None
     while round_.ending is None:
-        phase = round_.phase
-        seconds += take("step")
+        stage = round_.phase, round_.revealing
+        seconds += slowest(TURNS[round_.phase])
         ledger.poll()
-        # The crowd acts last, so it pays for closing each phase.
+        # The crowd acts last, so it pays for closing each stage.
         for duty in crowd:
             duty()
+        if round_.phase is Phase.OPEN:
+            seconds += probes["aggregator"].take("open_sums")
         ledger.poll()
-        if round_.phase is phase:
-            raise CliError(f"The {words(phase)} phase did not end when every member had taken its turn.")
-    return round_, seconds + take("settle")
+        if (round_.phase, round_.revealing) == stage:
+            raise CliError(f"The {words(stage[0])} phase did not end when every member had taken its turn.")
+    return round_, seconds + probes["aggregator"].take("settle") + slowest("settle")

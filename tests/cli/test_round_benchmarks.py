@@ -24,9 +24,9 @@ def test_a_peer_that_is_not_installed_is_skipped_and_named():
     assert report["tocsin_cpu_seconds"]["sites"] > report["training_cpu_seconds"]
 
 
-def test_each_role_is_charged_for_every_update_that_it_must_fetch():
+def test_only_a_keyholder_is_charged_for_fetching_every_update():
     (run,) = report_of("growth.py", "--sites", "18", "--times")["sites"]["runs"]
     plain, scorer, keyholder = (run["costs"][role] for role in ("plain site", "scorer", "keyholder"))
     # No sealed weight takes less than a byte.
-    assert run["sites"] * run["weights"] < plain["traffic"] < scorer["traffic"] < keyholder["traffic"]
+    assert plain["traffic"] < scorer["traffic"] < keyholder["traffic"] - run["sites"] * run["weights"]
     assert 0 < plain["gas"] < scorer["gas"] < keyholder["gas"]
