@@ -165,8 +165,17 @@ def test_local_processes_outlive_one_that_is_killed(run, watch, model, hours, mo
     monkeypatch.setenv("PYTHONPATH", watch.env["PYTHONPATH"])
     watch.arm()
     assert (
-        run("detect", "-m", model, hours, "--jobs", 2) == run("detect", "-m", model, hours) and watch.killed
+        run("detect", "-m", model, hours, "--jobs", 3) == run("detect", "-m", model, hours) and watch.killed
     )
+
+
+def test_threads_give_the_starters_alerts_and_errors_as_a_serial_run_does(run, hours, tmp_path):
+    command = ("detect", hours, "--threshold", -2)
+    serial = run(*command)
+    assert serial.code == 0 and serial.out.count("\n") > 5 and run(*command, "--jobs", 2) == serial
+    (tmp_path / "bad.log").write_text("not a log\n")
+    serial = run(*command, "bad.log")
+    assert serial.code == 2 and serial.out and run(*command, "bad.log", "--jobs", 2) == serial
 
 
 @pytest.mark.long

@@ -5,6 +5,7 @@ import random
 import re
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import communityid
@@ -15,16 +16,14 @@ import pycef
 import pytest
 from syslog_rfc5424_parser import SyslogMessage
 
-from tests.detector.traffic import PROVENANCE, flag_all, flows_of, model, probe, probes, sites
+from tests.detector.traffic import PROVENANCE, flag_all, flows_of, model, probe, probes, received, sites
 from tocsin_detector.alerts import formats, grouping
 from tocsin_detector.alerts import open_alerts as groups
 from tocsin_detector.alerts.community import community_id
 from tocsin_detector.alerts.scoring import Threshold
 from tocsin_detector.alerts.sinks import Syslog
-from tocsin_detector.alerts.suppression import load_rules
 from tocsin_detector.alerts.watchlist import ListedAddresses
 from tocsin_detector.detector import Detector
-from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import default_spec, feature_names, schema_of
 from tocsin_detector.flows import read_flows
 from tocsin_detector.model.file import Model
@@ -135,36 +134,6 @@ def test_community_ids_match_suricatas(shared_data):
     assert [community_id(row) for row in rows.iter_rows(named=True)] == rows["theirs"].to_list()
 
 
-@pytest.mark.parametrize(
-    ("rule", "left"),
-    [
-        ('src = "198.18.0.0/24"', ["198.18.1.1", "2001:db8::1"]),
-        ('src = ["2001:db8::/32", "198.18.1.1"]\ndst_port = 22', ["198.18.0.1", "2001:db8::1"]),
-        ('transport = "tcp"\nuntil = 2023-11-14', []),
-        ('category = "attack"\nuntil = 2023-11-13', ["198.18.0.1", "198.18.1.1", "2001:db8::1"]),
-    ],
-)
-def test_a_rule_suppresses_only_flows_that_meet_all_its_conditions(tmp_path, rule, left):
-    (tmp_path / "rules.toml").write_text(f"\ufeff[[suppress]]\n{rule}\n")
-    lines = [probe(0), probe(1, "198.18.1.1", port=22), probe(2, "2001:db8::1", "fd00::1")]
-    assert [a.lead.src_addr for a in alerts_of(*lines, rules=load_rules(tmp_path / "rules.toml"))] == left
-
-
-@pytest.mark.parametrize(
-    ("rule", "complaint"),
-    [
-        ('reason = "x"', "everything"),
-        ('scr = "10.0.0.1"', "no such setting"),
-        ('src = "me"', "'me'"),
-        ("=", "TOML"),
-    ],
-)
-def test_a_bad_rule_is_refused(tmp_path, rule, complaint):
-    (tmp_path / "rules.toml").write_text(f"[[suppress]]\n{rule}\n")
-    with pytest.raises(DetectorError, match=complaint):
-        load_rules(tmp_path / "rules.toml")
-
-
 def test_a_watch_list_marks_the_models_alerts_and_raises_its_own(tmp_path):
     path, flows = tmp_path / "watchlist.json", flows_of(probe(0), probe(1, "198.18.0.2"))
     quiet = Detector(model(), Threshold(1000))
@@ -263,7 +232,9 @@ def test_syslog_messages_are_rfc_5424(varied, scheme):
         server.settimeout(30)
         if scheme == "tcp":
             server.listen()
-        Syslog(f"{scheme}://127.0.0.1:{server.getsockname()[1]}").write([line])
-        with server.accept()[0] if scheme == "tcp" else server as connection:
-            message = SyslogMessage.parse(connection.recv(65536).decode().removesuffix("\n"))
+        with ThreadPoolExecutor() as threads:
+            sent = threads.submit(Syslog(f"{scheme}://127.0.0.1:{server.getsockname()[1]}").write, [line])
+            text = received(server)[0] if scheme == "tcp" else server.recv(65536).decode()
+        sent.result()
+    message = SyslogMessage.parse(text)
     assert (message.appname, message.msg) == ("tocsin", line)

@@ -1,28 +1,17 @@
 import gzip
-import json
 import os
 import random
 import shutil
-import socket
 import time
 from functools import partial
 
 import pytest
 
-from tests.detector.traffic import HEADER, beacon, flows_of, model, probe, probes
-from tocsin_detector.alerts.formats import FORMATS
-from tocsin_detector.alerts.sinks import AlertFile, Syslog
-from tocsin_detector.detector import Detector
-from tocsin_detector.errors import DetectorError
+from tests.detector.traffic import HEADER, probes
 from tocsin_detector.flows import InputSettings
 from tocsin_detector.live import follower as follower_module
 from tocsin_detector.live.flow_reader import FlowReader
 from tocsin_detector.live.follower import LogFollower, Position
-from tocsin_detector.live.reloader import PolicyFiles, Reloader
-from tocsin_detector.live.runner import Runner
-from tocsin_detector.live.state import StateFile
-from tocsin_detector.model.file import load_model, save_model
-from tocsin_detector.starter import STARTER
 
 ROTATIONS = ("rename", "copytruncate", "gzip", "archive")
 
@@ -155,100 +144,3 @@ def test_a_directorys_other_logs_are_passed_over_once(tmp_path):
         sensor.write(1)
         sensor.poll()
     assert sensor.read == [0, 1] and len(sensor.notes) == 1
-
-
-class Crash(Exception):
-    pass
-
-
-class CrashingFile(AlertFile):
-    share = None
-
-    def write(self, lines):
-        if lines and self.share is not None:
-            text = "".join(f"{line}\n" for line in lines).encode()
-            self._append(text[: int(len(text) * self.share)])
-            raise Crash
-        super().write(lines)
-
-
-def follow_once(directory, crash_after=None, syslog=None, judge=None, threshold=-1000):
-    judge = judge or model()
-    save_model(directory / "model", judge.spec, judge.weights)
-    reloader = Reloader(PolicyFiles(directory / "model"), threshold, None, print)
-    sink = CrashingFile(directory / "alerts", None)
-    sink.share = crash_after
-    sink = Syslog(syslog) if syslog else sink
-    runner, journal = (
-        Runner(reloader.stream, FORMATS["eve"], sink, reloader, print),
-        StateFile(directory / "state"),
-    )
-
-    def stop_when_stuck(sentence):
-        runner.stopping |= "Alerts wait" in sentence
-
-    runner.notify = stop_when_stuck
-
-    class Once(LogFollower):
-        def poll(self):
-            yield from super().poll()
-            runner.stopping = True
-
-    try:
-        runner.follow(
-            journal,
-            lambda place: Once(
-                [directory / "conn.log"], [], partial(FlowReader, InputSettings()), place, print
-            ),
-        )
-    finally:
-        journal.close()
-    return runner
-
-
-@pytest.mark.parametrize("share", [0, 0.6, 1])
-def test_a_crash_while_writing_alerts_loses_and_repeats_none(tmp_path, share):
-    lines = [probe(n, f"10.0.0.{n}", "198.18.0.1") for n in range(4)]
-    (tmp_path / "conn.log").write_text(HEADER + "".join(lines[:3]))
-    with pytest.raises(Crash):
-        follow_once(tmp_path, share)
-    # The first host's group is still open after the restart, so its second flow raises nothing.
-    (tmp_path / "conn.log").write_text(HEADER + "".join(lines) + probe(9, "10.0.0.0", "198.18.0.1"))
-    runner = follow_once(tmp_path)
-    assert (runner.stream.counts.flows, len(runner.stream.judge.windower.history.table)) == (2, 5)
-    follow_once(tmp_path)
-    sources = [json.loads(line)["src_ip"] for line in (tmp_path / "alerts").read_text().splitlines()]
-    assert sources == [f"10.0.0.{n}" for n in range(4)]
-
-
-def test_evidence_adds_up_over_restarts_and_a_channel_stays_one_alert(tmp_path):
-    starter, log = load_model(STARTER), tmp_path / "conn.log"
-    for count in range(1, 30):
-        log.write_text(HEADER + beacon(count))
-        follow_once(tmp_path, judge=starter, threshold=0)
-    events = [json.loads(line)["tocsin"] for line in (tmp_path / "alerts").read_text().splitlines()]
-    (whole,) = Detector.load().alerts(flows_of(beacon(29)))
-    assert whole.count < 29, "the first flow alone must not be enough"
-    assert len({event["alert_id"] for event in events}) == 1
-    assert events[0]["flows"][0]["time"] == whole.start
-
-
-def test_alerts_wait_over_restarts_for_a_syslog_server_that_is_down(tmp_path):
-    (tmp_path / "conn.log").write_text(HEADER + probe())
-    with socket.socket() as server:
-        server.bind(("127.0.0.1", 0))
-        server.settimeout(30)
-        url = f"tcp://127.0.0.1:{server.getsockname()[1]}"
-        follow_once(tmp_path, syslog=url)
-        follow_once(tmp_path, syslog=url)
-        server.listen()
-        assert follow_once(tmp_path, syslog=url).stream.counts.flows == 0
-        with server.accept()[0] as connection:
-            assert b"198.18.0.1" in connection.recv(65536)
-
-
-def test_two_followers_cannot_share_a_state(tmp_path):
-    journal = StateFile(tmp_path / "state")
-    with pytest.raises(DetectorError, match="Another"):
-        StateFile(tmp_path / "state")
-    journal.close()

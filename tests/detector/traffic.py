@@ -70,3 +70,9 @@ def model():
 
 def flag_all():
     return Detector(model(), Threshold(-1000))
+
+
+def received(server):
+    """The lines of a listening socket's next connection, which is read to its end and closed."""
+    with server.accept()[0] as connection, connection.makefile(encoding="utf-8", newline="\n") as file:
+        return [line.removesuffix("\n") for line in file]

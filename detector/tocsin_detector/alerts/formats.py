@@ -3,23 +3,25 @@
 import csv
 import io
 import re
+import socket
 import time
 import uuid
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import cache
 from importlib.metadata import version
+from ipaddress import IPv6Address
 from typing import Any
 
 import pydantic_core
 
 from tocsin_detector.alerts.alert import Alert
-from tocsin_detector.features.home_network import parse_address
+from tocsin_detector.features.home_network import packed_address
 from tocsin_detector.kinds import FLOOD, SCAN
 
-_PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP"}
+PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP"}
 _LAST_SECOND = 253_402_300_799
 
 
@@ -234,15 +236,15 @@ def _cell(value: object) -> object:
     return re.sub(r"""(^|;)(?=[\s"]*[=+@-])""", r"\1'", _one_line(value))
 
 
-@lru_cache(maxsize=4096)
 def _ip(text: str | None) -> str | None:
-    address = parse_address(text or "")
-    return None if address is None else str(address)
+    if not text or not (packed := packed_address(text)):
+        return None
+    return socket.inet_ntoa(packed) if len(packed) == 4 else str(IPv6Address(packed))
 
 
 def _protocol(alert: Alert) -> str | None:
     number = alert.lead.protocol
-    return None if number is None else _PROTOCOLS.get(number, f"{number:03}")
+    return None if number is None else PROTOCOLS.get(number, f"{number:03}")
 
 
 def _suricata_flow_id(text: str | None) -> int | None:

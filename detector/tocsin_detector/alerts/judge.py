@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tocsin_detector.alerts.alert import UNFAMILIAR, WATCHED
 from tocsin_detector.alerts.evidence import PairEvidence
-from tocsin_detector.alerts.scoring import Scorer, Threshold
+from tocsin_detector.alerts.scoring import Opinions, Scorer, Threshold
 from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.features.memory import Memory
 from tocsin_detector.features.windows import Windower, Windows
@@ -44,16 +44,31 @@ class Judge:
         return self.windower.behaviour.memories | self.evidence.memories
 
     def judge(self, model: Model, threshold: Threshold, flows: pl.DataFrame) -> Judged:
+        return self.settle(model, threshold, flows, self.encode(model, flows))
+
+    def encode(self, model: Model, flows: pl.DataFrame) -> Windows:
+        """It shares nothing with `settle`, so it may run batches ahead in a thread of its own."""
         self.windower.spec = model.spec
-        windows = self.windower.feed(flows)
-        scores, places = self.weigh(model, threshold.score, windows)
+        return self.windower.feed(flows)
+
+    def settle(
+        self,
+        model: Model,
+        threshold: Threshold,
+        flows: pl.DataFrame,
+        windows: Windows,
+        opinions: Opinions | None = None,
+    ) -> Judged:
+        scores, places = self.weigh(model, threshold.score, windows, opinions)
         places[(places == 0) & threshold.unfamiliar(flows, windows, scores)] = categories(model.spec).index(
             UNFAMILIAR
         )
         return Judged(windows, scores, places)
 
-    def weigh(self, model: Model, threshold: float, windows: Windows) -> tuple[Floats, NDArray[np.int64]]:
-        scores, logits = Scorer(model).rows(windows)
+    def weigh(
+        self, model: Model, threshold: float, windows: Windows, opinions: Opinions | None = None
+    ) -> tuple[Floats, NDArray[np.int64]]:
+        scores, logits = opinions or Scorer(model).rows(windows)
         if (traces := windows.traces) is not None:
             scores = self.evidence.scores(traces, scores)
         flagged, places = np.flatnonzero(scores > threshold), np.zeros(len(scores), np.int64)

@@ -17,6 +17,9 @@ from tocsin_detector.model.weights import Floats
 
 _CHUNK = 2048
 
+Opinions = tuple[Floats, Floats]
+"""What a `Scorer` gives."""
+
 
 @dataclass(frozen=True)
 class Threshold:
@@ -48,11 +51,11 @@ class Scorer:
         spec = self._model.spec
         self.inputs(np.zeros((1, spec.window, layout_of(spec).width), np.float32))
 
-    def inputs(self, inputs: Floats) -> tuple[Floats, Floats]:
+    def inputs(self, inputs: Floats) -> Opinions:
         starts = range(0, max(len(inputs), 1), _CHUNK)
         return self._split(np.hstack([self._logits(inputs[at : at + _CHUNK]) for at in starts]))
 
-    def rows(self, windows: Windows) -> tuple[Floats, Floats]:
+    def rows(self, windows: Windows) -> Opinions:
         """For each row of the windows' features. Those that are only recalled may have any values."""
         if self._numpy:
             with _blas().limit(limits=1):
@@ -71,7 +74,7 @@ class Scorer:
 
         return log_probabilities(self._model.spec, self._model.weights, inputs).T
 
-    def _split(self, logits: Floats) -> tuple[Floats, Floats]:
+    def _split(self, logits: Floats) -> Opinions:
         classes = len(self._model.spec.classes)
         attack = logits[1] if classes == 2 else np.logaddexp.reduce(logits[1:classes])
         if not np.isfinite(scores := attack - logits[0]).all():

@@ -1,7 +1,8 @@
 """Batches of flows in, alerts out: score, flag, suppress, group."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,12 @@ from tocsin_detector.alerts.alert import WATCHED, Alert
 from tocsin_detector.alerts.judge import Judge, Judged, categories
 from tocsin_detector.alerts.open_alerts import OpenAlerts
 from tocsin_detector.alerts.peer_names import PeerNames
-from tocsin_detector.alerts.scoring import Threshold
-from tocsin_detector.alerts.suppression import Rule, suppressed
+from tocsin_detector.alerts.scoring import Opinions, Scorer, Threshold
+from tocsin_detector.alerts.suppression import Rule, RuleIndex
 from tocsin_detector.features import check_schema, schema_of
 from tocsin_detector.features.behaviour import other_sources
 from tocsin_detector.features.home_network import HomeNetwork
+from tocsin_detector.features.windows import Windows, columns_read
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.columns import FLOW_COLUMNS
 from tocsin_detector.flows.schema import FLOW
@@ -41,6 +43,20 @@ class Policy:
     rules: Sequence[Rule] = ()
     watch: Watch | None = None
 
+    @cached_property
+    def index(self) -> RuleIndex:
+        return RuleIndex(self.rules)
+
+
+@dataclass(frozen=True)
+class Underway:
+    """A batch between two steps of `AlertStream.feed`."""
+
+    flows: Flows
+    windows: Windows | None
+    """None if there are no flows."""
+    opinions: Opinions | None = None
+
 
 @dataclass
 class Counts:
@@ -58,21 +74,38 @@ class AlertStream:
         self._file, self._rows_read = "", 0
 
     def feed(self, flows: Flows) -> Iterator[Alert]:
-        """The alerts of the groups that these flows close. `groups` gives those of the rest."""
-        policy = self.policy
-        check_schema(policy.model.spec, flows)
+        """The alerts of the groups that these flows close. `groups` gives those of the rest.
+
+        Its three steps share no state, so each may have a thread of its own while the policy stays the same.
+        """
+        yield from self.conclude(self.opine(self.encode(flows)))
+
+    def encode(self, flows: Flows) -> Underway:
+        check_schema(self.policy.model.spec, flows)
+        empty = flows.table.is_empty()
+        return Underway(flows, None if empty else self.judge.encode(self.policy.model, flows.table))
+
+    def opine(self, batch: Underway) -> Underway:
+        if batch.windows is None:
+            return batch
+        return replace(batch, opinions=Scorer(self.policy.model).rows(batch.windows))
+
+    def conclude(self, batch: Underway) -> Iterator[Alert]:
+        policy, flows, table = self.policy, batch.flows, batch.flows.table
         if flows.source != self._file:
             self._file, self._rows_read = flows.source, 0
-        if (table := flows.table).is_empty():
+        if batch.windows is None:
             return
         self.names.note(flows)
-        judged = self.judge.judge(policy.model, policy.threshold, table)
+        if flows.schema == FLOW.name:
+            self.groups.note(table["time"].to_numpy())
+        judged = self.judge.settle(policy.model, policy.threshold, table, batch.windows, batch.opinions)
         flagged = self._flagged(table, judged)
         self._rows_read += len(table)
         self.counts.flows += len(table)
         self.counts.flagged += len(flagged)
-        if policy.rules:
-            hidden = suppressed(policy.rules, flagged)
+        if policy.rules and len(flagged):
+            hidden = policy.index.suppresses(flagged)
             self.counts.suppressed += int(hidden.sum())
             flagged = flagged.filter(~hidden)
         if len(flagged):
@@ -89,9 +122,11 @@ class AlertStream:
             )
             evidence = known["evidence"].cast(pl.String)
         rows = _in_order_of_time(table, np.flatnonzero(places), spec.flow_schema)
+        if not len(rows):
+            return pl.DataFrame()
         schema, chosen = schema_of(spec), table[rows]
         return _shown_columns(chosen, spec.flow_schema).with_columns(
-            columns=chosen.select(*schema.numeric, *schema.categorical).to_struct(),
+            columns=None if schema.name == FLOW.name else chosen.select(columns_read(schema)).to_struct(),
             window=rows,
             company=other_sources(windows.features)[windows.judged[rows]]
             if spec.memory

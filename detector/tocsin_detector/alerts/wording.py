@@ -3,44 +3,26 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel
-
 from tocsin_detector.alerts.alert import COUNTED_ADDRESSES, Alert, Reason
+from tocsin_detector.alerts.totals import Totals
 from tocsin_detector.features import flow
 
 _LONG_SECONDS = 60
 _UPLOAD_BYTES = 1_000_000
 
 
-class Pattern(BaseModel):
-    """Totals of an alert's flows that only its reason needs."""
-
-    latest: float | None = None
-    """When the last flow started."""
-    seconds: float = 0
-    sent: float = 0
-    unanswered: int = 0
-    company: int | None = None
-    """The most other hosts that were seen to contact a target. None if the model keeps no count."""
-
-
-def reasons_for(alert: Alert, pattern: Pattern) -> list[Reason]:
+def reasons_for(alert: Alert, totals: Totals) -> list[Reason]:
     count, said = alert.count, {}
     size = _size(alert.bytes / count)
     said["pace"] = f"1 flow of {size}" if count == 1 else f"{count:,} flows of about {size}"
-    if (
-        count > 2
-        and alert.start is not None
-        and pattern.latest
-        and (span := pattern.latest - alert.start) > 0
-    ):
+    if count > 2 and alert.start is not None and totals.latest and (span := totals.latest - alert.start) > 0:
         gap = span / (count - 1)
         pace = f"every {_time(gap)}" if gap >= 0.5 else f"{1 / gap:,.0f} a second"
         said["pace"] = f"{pace} for {_time(span)}, {said['pace']}"
-    if pattern.seconds / count >= _LONG_SECONDS:
-        said["duration"] = f"open for {_time(pattern.seconds / count)}{' on average' * (count > 1)}"
-    if pattern.sent >= max(_UPLOAD_BYTES, 0.8 * alert.bytes):
-        said["sent"] = f"{_size(pattern.sent)} sent, {_size(max(alert.bytes - pattern.sent, 0))} received"
+    if totals.seconds / count >= _LONG_SECONDS:
+        said["duration"] = f"open for {_time(totals.seconds / count)}{' on average' * (count > 1)}"
+    if totals.sent >= max(_UPLOAD_BYTES, 0.8 * alert.bytes):
+        said["sent"] = f"{_size(totals.sent)} sent, {_size(max(alert.bytes - totals.sent, 0))} received"
     counts = {"sources": alert.sources, "targets": alert.targets, "ports": alert.ports}
     if many := [
         f"{n:,}{'+' * (n == COUNTED_ADDRESSES and what != 'ports')} {what}"
@@ -48,13 +30,13 @@ def reasons_for(alert: Alert, pattern: Pattern) -> list[Reason]:
         if n > 1
     ]:
         said["spread"] = ", ".join(many)
-    if 2 * pattern.unanswered > count:
+    if 2 * totals.unanswered > count:
         said["answers"] = (
             "never answered"
-            if pattern.unanswered == count
-            else f"{100 * pattern.unanswered // count}% unanswered"
+            if totals.unanswered == count
+            else f"{100 * totals.unanswered // count}% unanswered"
         )
-    if pattern.company == 0 and alert.direction != "inbound":
+    if totals.company == 0 and alert.direction != "inbound":
         said["peer"] = f"no other host contacts {'it' if alert.targets == 1 else 'them'}"
     return [Reason(feature=feature, value=value, weight=None) for feature, value in said.items()]
 

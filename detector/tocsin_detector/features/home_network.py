@@ -1,17 +1,23 @@
 """The home network: the addresses that a site defends. Windows are keyed on them."""
 
 import ipaddress
+import socket
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tocsin_detector.errors import DetectorError
 
 Subnet = ipaddress.IPv4Network | ipaddress.IPv6Network
+_IPV6_START = 1 << 32
+_OCTETS = 256.0 ** np.arange(4)[::-1]
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,34 @@ class Subnets:
     def texts(self) -> list[str]:
         return [str(subnet) for subnet in self.subnets]
 
+    @cached_property
+    def edges(self) -> "Cuts":
+        """Where the addresses that they cover begin and end, in turn."""
+        edges: list[int] = []
+        for first, end in sorted(map(numbers_of, self.subnets)):
+            if edges and first <= edges[-1]:
+                edges[-1] = max(edges[-1], end)
+            else:
+                edges += [first, end]
+        return Cuts(edges)
+
 
 class HomeNetwork(Subnets):
     pass
+
+
+def numbers_of(subnet: Subnet) -> tuple[int, int]:
+    """Its first address and the one after its last, on a line where IPv6 follows IPv4."""
+    first = int(subnet.network_address) + (_IPV6_START if subnet.version == 6 else 0)
+    return first, first + (1 << subnet.max_prefixlen - subnet.prefixlen)
+
+
+class Cuts:
+    """Places on the line of `numbers_of`, in rising order, which divide all addresses into stretches."""
+
+    def __init__(self, numbers: Sequence[int]) -> None:
+        self.numbers = numbers
+        self.of_ipv4 = np.array(numbers[: bisect_right(numbers, _IPV6_START)], np.int64)
 
 
 class AddressColumns:
@@ -41,24 +72,32 @@ class AddressColumns:
     def __init__(self, *columns: pl.Series) -> None:
         self._texts = pl.concat([column.unique() for column in columns]).unique().drop_nulls()
         octets = self._texts.str.splitn(".", 4).struct.unnest().cast(pl.UInt8, strict=False)
-        a, b, c, d = (octet.cast(pl.UInt32) for octet in octets)
-        self._v4 = ((a * 256 + b) * 256 + c) * 256 + d
-        maybe_v6 = self._texts.filter(self._texts.str.contains(":", literal=True))
-        self._v6 = {text: address for text in maybe_v6 if (address := parse_address(text))}
+        # NaN, from a part that is no octet, marks what is not IPv4.
+        self._v4 = np.nan_to_num((octets.to_numpy() * _OCTETS).sum(axis=1), nan=-1).astype(np.int64)
+        others = np.flatnonzero(self._v4 < 0)
+        self._v6: dict[int, int] = {}
+        for place, text in zip(others.tolist(), self._texts.gather(others).to_list(), strict=True):
+            if ":" in text and (packed := packed_address(text)):
+                self._v6[place] = _IPV6_START + int.from_bytes(packed)
 
     def among(self, subnets: Subnets) -> pl.Series:
         """The distinct addresses that lie in these subnets."""
-        inside = pl.repeat(False, len(self._texts), eager=True)
-        v6: list[str] = []
-        for subnet in subnets.subnets:
-            if subnet.version == 4:
-                inside |= self._v4.is_between(int(subnet.network_address), int(subnet.broadcast_address))
-            else:
-                v6 += [text for text, address in self._v6.items() if address in subnet]
-        return pl.concat([self._texts.filter(inside), pl.Series(v6, dtype=pl.String)])
+        return self._texts.filter(self._passed(subnets.edges) % 2 == 1)
 
     def within(self, column: pl.Series, subnets: Subnets) -> pl.Series:
         return column.is_in(self.among(subnets).implode()).fill_null(False)
+
+    def stretches(self, column: pl.Series, cuts: Cuts) -> pl.Series:
+        """How many of the cuts lie at or before each address. It is 0 for what is no address."""
+        passed = self._passed(cuts)
+        return column.replace_strict(
+            self._texts.filter(passed > 0), pl.Series(passed[passed > 0]), default=0, return_dtype=pl.Int64
+        )
+
+    def _passed(self, cuts: Cuts) -> NDArray[np.int64]:
+        passed: NDArray[np.int64] = cuts.of_ipv4.searchsorted(self._v4, side="right")
+        passed[list(self._v6)] = [bisect_right(cuts.numbers, number) for number in self._v6.values()]
+        return passed
 
 
 PRIVATE = HomeNetwork.parse(
@@ -120,6 +159,15 @@ def parse_address(text: str) -> _Address | None:
         return ipaddress.ip_address(text.partition("%")[0])
     except ValueError:
         # Argus gives MAC addresses for flows that are not IP.
+        return None
+
+
+def packed_address(text: str) -> bytes | None:
+    """As `parse_address(text).packed`, at a tenth of the cost."""
+    text = text.partition("%")[0]
+    try:
+        return socket.inet_pton(socket.AF_INET6 if ":" in text else socket.AF_INET, text)
+    except (OSError, ValueError):
         return None
 
 

@@ -43,6 +43,11 @@ class Memory:
     def __len__(self) -> int:
         return len(self._keys)
 
+    @property
+    def size(self) -> int:
+        """The bytes that `arrays` would give."""
+        return len(self) * (24 + 4 * len(self.names))
+
     def visit(self, keys: Keys, times: NDArray[np.float64]) -> "Visit":
         """The rows must be in order of time, at least one and at most MOST_ROWS."""
         if len(self) > self._most:

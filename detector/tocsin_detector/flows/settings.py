@@ -1,6 +1,5 @@
 """How a site's logs are read and labelled. A site's TOML file embeds these."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -16,6 +15,7 @@ from pydantic import (
 
 from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.schema import FLOW, Schema
+from tocsin_system.settings import read_toml
 
 Unjudged = Literal["unlabelled", "benign"]
 MappedColumn = Literal[
@@ -165,8 +165,5 @@ def input_settings(values: object, origin: str) -> InputSettings:
 
 def load_input_settings(path: Path) -> InputSettings:
     """From a TOML file's `inputs` table, or from the whole file if it has none."""
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise FlowError(f"{path} is not TOML in UTF-8: {error}.") from None
+    document = read_toml(path, FlowError)
     return input_settings(document.get("inputs", document), str(path)).relative_to(path.parent)

@@ -1,6 +1,7 @@
 """`detect` over many files: workers parse them, and this process judges them in turn.
 
-A flow's score depends on hours of earlier flows, so the judging itself cannot be split by file.
+A flow's score depends on hours of earlier flows, so the judging cannot be split by file. Nor can it be by host,
+since it counts what other hosts did to the same target. It is split by step, in `stages`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,8 @@ from tocsin_detector.parallel.needs import Needs
 from tocsin_detector.parallel.pool import Pool
 from tocsin_detector.parallel.tasks import Message, Task
 from tocsin_detector.parallel.values import table_bytes, table_from
+
+_CAPTURES = {".pcap", ".pcapng", ".cap"}
 
 
 class SentBatch(Message):
@@ -44,6 +47,11 @@ class Parse(Task[Parsed]):
 
     def needs(self) -> Needs:
         return Needs.of(self.log.paths)
+
+
+def repays_processes(logs: Sequence[InputFile], jobs: int) -> bool:
+    """A thread parses text as fast as two cores judge it, with nothing to start or to send. Captures are slower."""
+    return len(logs) > 1 and (jobs > 2 or any(_CAPTURES & set(log.file.path.suffixes) for log in logs))
 
 
 def parse(pool: Pool, logs: Sequence[InputFile]) -> Iterator[Flows]:

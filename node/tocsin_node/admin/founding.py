@@ -47,7 +47,7 @@ def create_devnet_admin(path: Path, devnet: Path, account: LocalAccount | None =
         raise NodeError(
             f"{devnet} holds no devnet: run `tocsin devnet up`, or name a chain with --rpc."
         ) from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise NodeError(f"{devnet / 'devnet.json'} is damaged; `tocsin devnet up` writes it again.") from None
     write_secret(admin.swarm_key, read_secret(Path(found["swarm_key"])))
     admin.change_settings(ipfs={"peers": [found["peer_address"]]})

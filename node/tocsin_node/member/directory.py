@@ -180,9 +180,13 @@ class Directory:
 
 def _document(file: Path) -> tomlkit.TOMLDocument:
     try:
-        return tomlkit.parse(file.read_text("utf-8-sig"))
+        document = tomlkit.parse(file.read_text("utf-8-sig"))
+        document.unwrap()  # Tables may nest deeper than any one key or value does.
     except (TOMLKitError, UnicodeDecodeError) as error:
         raise NodeError(f"{file} is not TOML in UTF-8 ({error}).") from None
+    except RecursionError:
+        raise NodeError(f"{file} is nested too deeply to be a file of settings.") from None
+    return document
 
 
 def _validated(document: Mapping[str, Any], source: object) -> MemberSettings:

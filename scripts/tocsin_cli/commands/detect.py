@@ -158,13 +158,17 @@ def _read_files(
     scheduler: str | None,
     jobs: int | None,
 ) -> None:
+    from tocsin_detector.flows import iter_flows
     from tocsin_detector.parallel.files import logs_of, processes_for
     from tocsin_detector.parallel.pool import open_pool
-    from tocsin_detector.parallel.reading import parse
+    from tocsin_detector.parallel.reading import parse, repays_processes
 
     logs = logs_of(files, settings)
+    if scheduler is None and not repays_processes(logs, jobs or 1):
+        runner.read(iter_flows(files, settings, notify), live=False, threaded=True)
+        return
     with open_pool(scheduler, jobs, worthwhile=processes_for(logs, asked=True)) as pool:
-        runner.read(parse(pool, logs), live=False)
+        runner.read(parse(pool, logs), live=False, threaded=True)
 
 
 def _default_state(files: list[Path], destination: Path | str | None) -> Path:

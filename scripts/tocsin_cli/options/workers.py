@@ -18,7 +18,7 @@ JobsOption = Annotated[
         min=1,
         max=1024,
         metavar="N",
-        help="Local processes. Default: a core each, for large jobs.",
+        help="Local cores to use. Default: all, for large sweeps and evaluations.",
     ),
 ]
 

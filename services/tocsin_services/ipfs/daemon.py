@@ -111,7 +111,7 @@ class Kubo:
             draft.rename(self.repository)
         try:
             return json.loads((self.repository / "config").read_bytes())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise ServiceError(
                 f"{self.repository / 'config'} is damaged: restore it from a backup."
             ) from error
