@@ -1,4 +1,4 @@
-"""Writes the logs that benchmarks/detect.py runs on."""
+"""Writes the logs that the benchmarks of `detect` run on."""
 
 import sys
 from pathlib import Path
@@ -26,12 +26,15 @@ STATES = {
 }
 
 
+def lines(part: pl.DataFrame) -> bytes:
+    rows = part.select(name if name in part.columns else pl.lit("-").alias(name) for name in FIELDS)
+    return rows.write_csv(separator="\t", include_header=False, float_precision=6).encode()
+
+
 def write(path: Path, parts) -> None:
     with path.open("wb") as file:
         file.write(("#separator \\x09\n#path\tconn\n#fields\t" + "\t".join(FIELDS) + "\n").encode())
-        for part in parts:
-            rows = part.select(name if name in part.columns else pl.lit("-").alias(name) for name in FIELDS)
-            file.write(rows.write_csv(separator="\t", include_header=False, float_precision=6).encode())
+        file.writelines(map(lines, parts))
 
 
 def repeated(base: pl.DataFrame, flows: int):
@@ -98,7 +101,7 @@ def real(index: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     return pl.concat(calm).sort("ts"), pl.concat(calm + rest).sort("ts")
 
 
-def main(work: Path, flows: int, peer_flows: int, addresses: int, index: Path | None) -> None:
+def synthetic(work: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     paths = write_site_logs(work / "sites", 40, seed=0)
     names = next(line for line in paths[0].read_text().splitlines() if line.startswith("#fields")).split(
         "\t"
@@ -108,8 +111,26 @@ def main(work: Path, flows: int, peer_flows: int, addresses: int, index: Path | 
     storm = pl.concat(logs).sort("ts")
     # The attacks of only two of the forty sites: 1.7% of the flows, where the storm has 27%.
     base = pl.concat([*logs[:2], *(log.filter(label="Benign") for log in logs[2:])]).sort("ts")
-    if index:
-        base, storm = real(index)
+    return base, storm
+
+
+def university(base: pl.DataFrame, flows: int, hosts: int = 20_000) -> pl.DataFrame:
+    """A hundred replays of `base` at once, each from another place in it. Each replay hands each of its
+    conversations to one of the hosts. The times are left to the caller."""
+    n = np.arange(flows)
+    replay = n % 100
+    table = base[(replay * (len(base) // 100) + n // 100) % len(base)].with_columns(replay=replay)
+
+    def moved(name: str, other: str) -> pl.Expr:
+        host = pl.struct(name, other, "replay").hash() % hosts
+        inside = pl.format("10.200.{}.{}", host // 250, host % 250 + 1)
+        return pl.when(pl.col(name).str.starts_with("10.")).then(inside).otherwise(name).alias(name)
+
+    return table.with_columns(moved("id.orig_h", "id.resp_h"), moved("id.resp_h", "id.orig_h"))
+
+
+def main(work: Path, flows: int, peer_flows: int, addresses: int, index: Path | None) -> None:
+    base, storm = real(index) if index else synthetic(work)
     write(work / "storm.log", repeated(storm, peer_flows))
     write(work / "long.log", repeated(base, flows))
     write(work / "short.log", repeated(base, peer_flows))
