@@ -14,7 +14,7 @@ install: $(ENVIRONMENT) ## Make the Python environment in .venv
 $(ENVIRONMENT): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "Tocsin needs Python 3.11 to 3.13: try make PYTHON=python3.13.")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev,pcap]'
+	$(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
 demo: install ## Run a whole federation on this machine; ARGS are passed on

@@ -131,7 +131,7 @@ def _as_log(frame: pl.DataFrame, lacking: str) -> Flows:
         _column(frame, name, pl.String()) for name, kind in frame.schema.items() if not kind.is_nested()
     ]
     try:
-        flows = FlowParser("The DataFrame").feed(pl.DataFrame(columns).write_csv().encode())
+        flows = FlowParser("The DataFrame", merge=False).feed(pl.DataFrame(columns).write_csv().encode())
     except UnknownFormatError:
         flows = None
     if flows is None:

@@ -33,3 +33,9 @@ def test_a_missing_file_gets_one_sentence(tocsin):
     result = tocsin("flows", "absent.log", "--json")
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr == "tocsin: absent.log: no such file or directory.\n"
+
+
+def test_detect_says_why_a_log_gave_no_flows(tocsin):
+    result = tocsin("detect", "-", input='{"event_type": "dns"}\n')
+    assert (result.returncode, result.stdout) == (0, "")
+    assert "holds no flows, only dns events (1); add flow to the types of eve-log" in result.stderr

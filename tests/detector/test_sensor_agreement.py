@@ -18,8 +18,6 @@ def verdicts(shared_data):
 
 @pytest.mark.parametrize("suffix", ["eve.json.gz", "nfdump.csv", "pcap.gz"])
 def test_one_capture_gets_the_same_verdicts_through_every_sensor(verdicts, suffix):
-    if suffix == "pcap.gz":
-        pytest.importorskip("nfstream")
     both = verdicts("conn.log.labeled").join(verdicts(suffix), on=KEY, nulls_equal=True)
     assert len(both) > 300
     assert 0.1 < both["flagged"].mean() < 0.93, "a constant verdict would agree trivially"

@@ -21,7 +21,7 @@ class Tally:
     others: Counter[str] = field(default_factory=Counter)
     """Sound records that are not flows, by kind: Suricata's DNS events, for example."""
     paired: int = 0
-    """One-way records that became the second direction of a row."""
+    """Records that were joined to another: a second direction, or a later status record."""
     labelled: Counter[str] = field(default_factory=Counter)
     """How many rows each source of labels labelled."""
 
@@ -69,7 +69,7 @@ class Flows:
 
     @property
     def flows(self) -> int:
-        """Flow records read. That is the table's height, except that nfdump's pairs count twice."""
+        """Flow records read. That is the table's height, plus the records that were joined to another."""
         return self.table.height + self.tally.paired
 
     @property

@@ -13,6 +13,18 @@ class UnknownFormatError(FlowError):
     """A file that holds no flows in any known format. In a directory such a file is passed over."""
 
 
+class DamagedFileError(UnknownFormatError):
+    """A file that could be read only so far. It stops nothing unless it is the only one."""
+
+
+class OtherLogError(UnknownFormatError):
+    """One of the logs that Zeek writes beside conn.log. These are expected, so they need no word each."""
+
+    def __init__(self, message: str, kind: str = "other") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
 class NoFlowsError(FlowError):
     """Every file was passed over."""
 

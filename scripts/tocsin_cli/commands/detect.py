@@ -26,7 +26,8 @@ from tocsin_detector.starter import STARTER
 from tocsin_system.text import notify
 
 if TYPE_CHECKING:
-    from tocsin_detector.flows import InputSettings
+    from tocsin_detector.flows import Flows, InputSettings
+    from tocsin_detector.live.flow_reader import FlowReader
     from tocsin_detector.live.runner import Runner
 
 app = typer.Typer()
@@ -110,7 +111,6 @@ def detect(
 
     from tocsin_detector.alerts import formats, sinks
     from tocsin_detector.flows import iter_flows, iter_interface
-    from tocsin_detector.live.flow_reader import FlowReader
     from tocsin_detector.live.follower import LogFollower
     from tocsin_detector.live.reloader import PolicyFiles, Reloader
     from tocsin_detector.live.runner import Runner
@@ -134,7 +134,7 @@ def detect(
                 runner.follow(
                     journal,
                     lambda place: LogFollower(
-                        files, archive or [], partial(FlowReader, settings), place, notify
+                        files, archive or [], partial(_log_reader(), settings), place, notify
                     ),
                 )
         elif is_asked(scheduler, jobs):
@@ -149,6 +149,22 @@ def detect(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return
     _summarise(runner, with_lines=not follow)
+
+
+def _log_reader() -> "type[FlowReader]":
+    from tocsin_detector.flows.omissions import Omissions
+    from tocsin_detector.live.flow_reader import FlowReader
+
+    omissions = Omissions(followed=True)
+
+    class TellingReader(FlowReader):
+        def feed(self, lines: bytes) -> "Flows | None":
+            flows = super().feed(lines)
+            for sentence in omissions.see(flows) if flows else ():
+                notify(sentence)
+            return flows
+
+    return TellingReader
 
 
 def _read_files(

@@ -105,7 +105,7 @@ def _describe(summary: "Summary") -> list[str]:
     lines = {
         "counts": ", ".join(f"{report[name]:,} {name}" for name in _COUNTS if report[name] is not None),
         "time": report["first"] and f"{report['first']} to {report['last']}",
-        "paired": summary.tally.paired
+        "joined": summary.tally.paired
         and f"into {summary.flows - summary.tally.paired:,} flows, which take the labels",
         "attacks": _listed(families[:_SHOWN_FAMILIES]) + more,
         "labelled by": _listed(summary.tally.labelled.most_common()),

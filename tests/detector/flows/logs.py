@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tocsin_detector.flows import InputSettings, read_flows
+from tocsin_detector.flows.schema import FLOW
 
+FLAGS = ("state", *(f"{side}_{flag}" for side in ("src", "dst") for flag in ("syn", "fin", "rst")))
 T0 = 1_700_000_000
 HOST, PEER = "192.0.2.10", "198.51.100.7"
 SYN, FIN, RST, ACK = 2, 1, 4, 16
@@ -216,9 +218,12 @@ def frames():
             yield time + index, (b"\2" * 12 + b"\x08\0" + packet).ljust(max(60, size + 14), b"\0")
 
 
-def pcap():
-    records = (struct.pack("<IIII", time, 0, len(frame), len(frame)) + frame for time, frame in frames())
-    return struct.pack("<IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1) + b"".join(records)
+def pcap(timed=None, link=1, order="<", snap=65535):
+    records = (
+        struct.pack(order + "IIII", time, 0, len(frame[:snap]), len(frame)) + frame[:snap]
+        for time, frame in timed or frames()
+    )
+    return struct.pack(order + "IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, link) + b"".join(records)
 
 
 def pcapng():
@@ -251,6 +256,20 @@ def write(directory, content, name="log"):
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def notes(path, **settings):
+    said = []
+    read_flows(path, InputSettings(**settings), said.append)
+    return said
+
+
+def same_as_zeek(directory, flows, but=()):
+    columns = [
+        name for name in ("time", "src_addr", "dst_addr", *FLOW.numeric, *FLOW.categorical) if name not in but
+    ]
+    assert flows.table[columns].to_dicts() == read(directory, zeek()).table[columns].to_dicts()
+    assert flows.skipped == 0
 
 
 def read(directory, content, **settings):

@@ -228,3 +228,13 @@ def test_damage_deep_in_a_json_log_costs_only_its_own_lines(tmp_path, name):
     damaged = read(tmp_path, "".join(lines))
     assert damaged.table.equals(whole.table)
     assert (damaged.skipped, list(damaged.tally.first_lines.values())) == (2, [2000])
+
+
+def test_a_spreadsheets_days_are_told_from_a_clock_that_starts_in_1970(tmp_path):
+    assert read(tmp_path, table([row | {"ts": 45244.925926} for row in zeek_rows()])).flows == 5
+    with pytest.raises(FlowError, match="rewritten ts"):
+        read(tmp_path, table([row | {"ts": 45244.9259259259} for row in zeek_rows()]))
+
+
+def test_a_spreadsheets_error_in_the_first_cell_is_no_comment(tmp_path):
+    assert read(tmp_path, table([*zeek_rows(), zeek_rows()[0] | {"ts": "#N/A"}])).skipped == 1

@@ -173,3 +173,59 @@ def test_the_window_in_days_skips_old_files_and_survives_a_wrong_clock(tmp_path)
     write(tmp_path, timed_log([-3 * 86400, *range(9), 9e8], "benign"), "new.log")
     os.utime(write(tmp_path, b"\x1f\x8b would be an error to read", "old.log.gz"), (0, T0 - 9 * 86400))
     assert recent_flows(tmp_path, days=2, context=0).benign == 10
+
+
+@pytest.mark.parametrize("slip", ["bening", "Benin", "nromal", "backgroud", "Benign traffic", "clean"])
+def test_a_slip_for_benign_never_becomes_an_attack(tmp_path, slip):
+    words = ["benign", slip, slip, "DDoS", "attacker"]
+    log = zeek([row | {"label": word} for row, word in zip(zeek_rows(), words, strict=True)])
+    assert labels(tmp_path, log) == ["benign", _, _, "DDoS", "attacker"]
+    assert [f"'{slip}'" in note for note in logs.notes(tmp_path / "log")] == [True]
+    with pytest.raises(FlowError, match="did you mean"):
+        labels(tmp_path, zeek(), ranges=write(tmp_path, f"port,label\n80,{slip}", "ranges.csv"))
+
+
+def test_a_sheet_may_have_remarks_but_no_condition_that_would_be_ignored(tmp_path):
+    ranges = write(tmp_path, "port,Remarks,label,ticket\n23,checked,x,7", "ranges.csv")
+    assert labels(tmp_path, zeek(), ranges=ranges) == [_, "x", _, _, _]
+    assert ["ticket" in note for note in logs.notes(tmp_path / "log", labels={"ranges": ranges})] == [True]
+    for name in ("src_ip", "Host", "strat", "dport"):
+        with pytest.raises(FlowError, match="the header"):
+            labels(tmp_path, zeek(), ranges=write(tmp_path, f"{name},label\n1,x", "ranges.csv"))
+
+
+@pytest.mark.parametrize("count", [0, 63, 64, 200])
+def test_many_ranges_agree_with_trying_each_in_turn(tmp_path, count):
+    rng = random.Random(count)
+
+    def host():
+        return ipaddress.ip_address(rng.choice([10 << 24, 0xFE80 << 112]) + rng.randrange(32))
+
+    def network():
+        address = host()
+        return ipaddress.ip_network((address, address.max_prefixlen - rng.randrange(4)), strict=False)
+
+    def span(base):
+        return range(low := base + rng.randrange(20), low + rng.randrange(1, 9))
+
+    flows = [(host(), host(), rng.randrange(1, 25), T0 + rng.randrange(25)) for _ in range(200)]
+    ranges = [
+        (network(), rng.choice([None, network()]), rng.choice([None, span(1)]), rng.choice([None, span(T0)]))
+        for _ in range(count)
+    ]
+    sheet = "address,peer,port,start,end,label\n" + "".join(
+        f"{address},{peer or ''},{f'{ports[0]}-{ports[-1]}' if ports else ''},"
+        f"{f'{times[0]},{times[-1]}' if times else ','},n{index}\n"
+        for index, (address, peer, ports, times) in enumerate(ranges)
+    )
+
+    def expected(src, dst, port, time):
+        for index, (address, peer, ports, times) in reversed(list(enumerate(ranges))):
+            ends = any(a in address and (not peer or b in peer) for a, b in ((src, dst), (dst, src)))
+            if ends and port in (ports or [port]) and time in (times or [time]):
+                return f"n{index}"
+        return None
+
+    names = ("id.orig_h", "id.resp_h", "id.resp_p", "ts")
+    log = zeek([zeek_rows()[0] | dict(zip(names, flow, strict=True)) for flow in flows])
+    assert labels(tmp_path, log, ranges=write(tmp_path, sheet, "ranges.csv")) == [expected(*f) for f in flows]

@@ -9,6 +9,7 @@ from tests.detector.flows import logs
 from tests.detector.flows.logs import FLOWS, HOST, PEER, T0, TEXT_LOGS, read, table, write
 from tocsin_detector.flows import FlowError, FlowParser, iter_flows, iter_interface
 from tocsin_detector.flows.columns import FLOW_COLUMNS
+from tocsin_detector.flows.packets import meter
 from tocsin_detector.flows.schema import FLOW
 from tocsin_detector.flows.sensors import capture
 
@@ -155,17 +156,11 @@ def test_a_capture_that_is_cut_short_says_so(tmp_path):
 
 
 def test_open_flows_are_capped_without_losing_packets(tmp_path, monkeypatch):
-    monkeypatch.setattr(capture, "MAX_OPEN_FLOWS", 1)
+    monkeypatch.setattr(meter, "MAX_OPEN_FLOWS", 1)
     monkeypatch.setattr(capture, "_BATCH_FLOWS", 1)
     batches = list(iter_flows(write(tmp_path, logs.pcap())))
     assert [batch.flows for batch in batches] == [1] * 5
     assert sum(batch.packets for batch in batches) == 10
-
-
-def test_a_capture_without_nfstream_names_the_extra(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "nfstream", None)
-    with pytest.raises(FlowError, match=r"tocsin\[pcap\]"):
-        read(tmp_path, logs.pcap())
 
 
 def test_an_unknown_interface_is_named():

@@ -1,14 +1,15 @@
 """Labels from Suricata's alerts, joined to its flows by flow id."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import polars as pl
 
 from tocsin_detector.flows.batch import Tally
-from tocsin_detector.flows.errors import FlowError
+from tocsin_detector.flows.errors import DamagedFileError, FlowError
 from tocsin_detector.flows.files import File, iter_lines, opened
 from tocsin_detector.flows.parsing.cells import Cells
-from tocsin_detector.flows.parsing.json_lines import read_json_lines
+from tocsin_detector.flows.parsing.json_lines import read_json_lines, without_prefixes
 from tocsin_detector.flows.schema import ATTACK, BENIGN
 from tocsin_detector.flows.settings import Signature, SuricataLabels
 
@@ -52,11 +53,13 @@ def read_alerts(files: Sequence[File], settings: SuricataLabels) -> pl.DataFrame
 
 
 def _iter_events(file: File) -> Iterator[Cells]:
-    with opened(file) as stream:
+    # What is left of a damaged log still counts. Its flows say whether they had an alert.
+    with suppress(DamagedFileError), opened(file) as stream:
         for lines in iter_lines(stream, file.name):
             if b'"event_type"' not in lines.data and not lines.last:
                 return
             data = lines.data + b"\n" * lines.last
+            data = data if data.startswith(b"{") else without_prefixes(data)
             numbers = pl.int_range(data.count(b"\n"), eager=True)
             yield Cells(file.name, read_json_lines(data, numbers, _FIELDS, Tally()))
 

@@ -8,6 +8,7 @@ import polars as pl
 from pydantic import BaseModel, Field, ValidationError
 
 from tocsin_detector.flows.columns import FLOW_COLUMNS
+from tocsin_detector.flows.errors import DamagedFileError
 from tocsin_detector.flows.files import find_files, iter_lines, opened
 from tocsin_detector.flows.labels.sheet import read_sheet, sheet_label
 from tocsin_detector.flows.settings import FeedbackLabels
@@ -63,7 +64,7 @@ def read_feedback(settings: FeedbackLabels, notify: Callable[[str], None] | None
 
 def _iter_alerts(settings: FeedbackLabels) -> Iterator[_Details]:
     for file in find_files(settings.alerts):
-        with opened(file) as stream:
+        with suppress(DamagedFileError), opened(file) as stream:
             for lines in iter_lines(stream, file.name):
                 for line in lines.data.removeprefix(codecs.BOM_UTF8).splitlines():
                     # Other lines may share the file. A damaged alert shows as one that was not found.

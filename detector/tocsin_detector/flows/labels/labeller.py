@@ -11,7 +11,9 @@ from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.files import File, find_files
 from tocsin_detector.flows.labels.alerts import flow_key, read_alerts
 from tocsin_detector.flows.labels.feedback import feedback_key, read_feedback
-from tocsin_detector.flows.labels.ranges import match_ranges, read_ranges
+from tocsin_detector.flows.labels.range_index import RangeIndex
+from tocsin_detector.flows.labels.ranges import read_ranges
+from tocsin_detector.flows.labels.slips import without_slips
 from tocsin_detector.flows.schema import BENIGN, FLOW
 from tocsin_detector.flows.settings import InputSettings
 
@@ -23,13 +25,25 @@ class Labeller:
         self, settings: InputSettings, files: Sequence[File] = (), notify: Callable[[str], None] | None = None
     ) -> None:
         labels = self._labels = settings.labels
-        self._ranges = read_ranges(labels.ranges, settings.timezone) if labels.ranges else None
+        self._ranges = (
+            RangeIndex(read_ranges(labels.ranges, settings.timezone, notify)) if labels.ranges else None
+        )
         self._feedback = read_feedback(labels.feedback, notify) if labels.feedback else None
+        self._benign_words = settings.mapping.benign if settings.mapping else ()
+        self._notify, self._slips = notify, set[str]()
         self._alerts = None
         if suricata := labels.suricata:
             self._alerts = read_alerts(find_files(suricata.alerts) if suricata.alerts else files, suricata)
 
-    def label(self, flows: Flows) -> Flows:
+    def label(self, flows: Flows, notify: Callable[[str], None] | None = None) -> Flows:
+        flows, slips = without_slips(flows, self._benign_words)
+        for word, meant in slips.items():
+            if (tell := notify or self._notify) and word not in self._slips:
+                self._slips.add(word)
+                tell(
+                    f"{flows.source} has the label '{word[:60]}', which would name an attack, so those flows are "
+                    f"left unlabelled; did you mean '{meant}'?"
+                )
         table = flows.table
         label = table["label"]
         verdicts, presumed = self._verdicts(flows), self._presumed_benign(flows)
@@ -63,7 +77,7 @@ class Labeller:
             suspect = (rows | table["alerted"].fill_null(False)) & table["label"].is_null()
             verdicts.append(("suricata", family.is_not_null() | suspect, family))
         if self._ranges is not None:
-            verdicts.append(("ranges", *match_ranges(table, self._ranges)))
+            verdicts.append(("ranges", *self._ranges.match(table)))
         if self._feedback is not None:
             verdicts.append(("feedback", *_look_up(table, feedback_key(), self._feedback)))
         return verdicts

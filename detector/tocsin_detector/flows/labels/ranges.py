@@ -2,40 +2,35 @@
 
 import ipaddress
 import re
-import socket
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
-
-import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
 from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.labels.sheet import read_sheet, sheet_label
 from tocsin_detector.flows.parsing.times import SERIAL_DAYS
 
 MAX_RANGES = 10_000
-_IPV4_IN_IPV6 = b"\0" * 10 + b"\xff\xff"
-_Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 @dataclass(frozen=True)
 class Range:
     """Each condition that is None holds for every flow."""
 
-    address: _Network | None
-    peer: _Network | None
+    address: Network | None
+    peer: Network | None
     ports: tuple[int, int] | None
     start: float | None
     end: float | None
     label: str | None
 
 
-def read_ranges(path: Path, timezone: str) -> list[Range]:
+def read_ranges(path: Path, timezone: str, notify: Callable[[str], None] | None = None) -> list[Range]:
     ranges = []
-    for place, row in read_sheet(path, ("label",), ("address", "peer", "port", "start", "end")):
+    for place, row in read_sheet(path, ("label",), ("address", "peer", "port", "start", "end"), notify):
         start, end = _time(place, row["start"], timezone), _time(place, row["end"], timezone, end=True)
         if start is not None and end is not None and end < start:
             raise FlowError(f"{place}: the range ends before it starts.")
@@ -48,59 +43,7 @@ def read_ranges(path: Path, timezone: str) -> list[Range]:
     return ranges
 
 
-def match_ranges(table: pl.DataFrame, ranges: list[Range]) -> tuple[pl.Series, pl.Series]:
-    """Which flows lie in a range, and the label of the last such range."""
-    src, dst = _Addresses(table["src_addr"]), _Addresses(table["dst_addr"])
-    time = table["time"].to_numpy()
-    port = table["dst_port"].fill_null(-1).to_numpy()
-    chosen = np.full(table.height, len(ranges))
-    for index, entry in enumerate(ranges):
-        rows = src.within(entry.address) & dst.within(entry.peer) | dst.within(entry.address) & src.within(
-            entry.peer
-        )
-        if entry.ports:
-            rows &= (port >= entry.ports[0]) & (port <= entry.ports[1])
-        if entry.start is not None:
-            rows &= time >= entry.start
-        if entry.end is not None:
-            rows &= time <= entry.end
-        chosen[rows] = index
-    labels = pl.Series([*(entry.label for entry in ranges), None], dtype=pl.String)
-    return pl.Series(chosen < len(ranges)), labels.gather(chosen)
-
-
-class _Addresses:
-    """Each row's rank among the column's sorted addresses, so that a network is an interval of ranks."""
-
-    def __init__(self, column: pl.Series) -> None:
-        texts = column.drop_nulls().unique()
-        packed = pl.Series([_packed(text) for text in texts], dtype=pl.Binary)
-        self._sorted = packed.drop_nulls().sort()
-        ranks = packed.rank("ordinal").cast(pl.Int64) - 1
-        self._ranks = (
-            column.replace_strict(texts, ranks, default=None, return_dtype=pl.Int64).fill_null(-1).to_numpy()
-        )
-
-    def within(self, network: _Network | None) -> NDArray[np.bool_]:
-        if network is None:
-            return np.ones(len(self._ranks), dtype=np.bool_)
-        ends = pl.Series([_packed(str(network[0])), _packed(str(network[-1]))], dtype=pl.Binary)
-        first = self._sorted.search_sorted(ends, side="left")[0]
-        after = self._sorted.search_sorted(ends, side="right")[1]
-        rows: NDArray[np.bool_] = (self._ranks >= first) & (self._ranks < after)
-        return rows
-
-
-def _packed(address: str) -> bytes | None:
-    try:
-        if ":" in address:
-            return socket.inet_pton(socket.AF_INET6, address)
-        return _IPV4_IN_IPV6 + socket.inet_pton(socket.AF_INET, address)
-    except OSError:
-        return None
-
-
-def _network(place: str, text: str) -> _Network | None:
+def _network(place: str, text: str) -> Network | None:
     try:
         return None if text in ("", "*") else ipaddress.ip_network(text, strict=False)
     except ValueError:

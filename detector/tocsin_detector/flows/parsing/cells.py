@@ -13,7 +13,7 @@ from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.parsing.times import parse_times, rewritten
 
 UNSET = ("", "-", "(empty)")
-_NOT_A_NUMBER = (*UNSET, "na", "n/a", "null", "none")
+_NOT_A_NUMBER = (*UNSET, "na", "n/a", "nat", "null", "none")
 _FLOAT32_MAX = 3.4028234e38
 # Far beyond any real flow, and small enough that sums of counts cannot overflow.
 _MAX_COUNT = 2**53
@@ -21,6 +21,7 @@ _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$"
 _FORMATTED = r"^[-(]?[0-9]+([.,'\s][0-9]{3})*([.,][0-9]+)?(e[-+][0-9]+)?\s?[-)%]?$"
 _GROUPED_BY_POINTS = r"^[1-9][0-9]{0,2}\.([1-9][0-9]{2}|0[1-9][0-9]|00[1-9])$"
+_CLOCK = r"^(?:([0-9]+) ?d(?:ays?)?,? ?)?([0-9]+):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)$"
 _PLAIN_NUMBERS = "save numbers plainly, with a decimal point and no digit grouping"
 _OWN_FILE = "use the sensor's own file, as times lose their precision or their order of day and month"
 _MAC = re.compile(r"[0-9a-f]{1,2}(:[0-9a-f]{1,2}){5}")
@@ -86,6 +87,10 @@ class Cells:
             self.reject(values.is_null(), f"{values.name} is missing")
         return values
 
+    def put(self, name: str, text: pl.Series) -> None:
+        """Sets a column, for a reader that must respell it first."""
+        self._columns[key(name)] = [text]
+
     def nothing(self) -> pl.Series:
         return pl.repeat(None, len(self._lines), dtype=pl.String, eager=True)
 
@@ -108,6 +113,17 @@ class Cells:
         """A number that cannot be negative, where -1 stands for unset."""
         values = self.number(*names)
         return _blank(values, values < 0)
+
+    def duration(self, *names: str) -> pl.Series:
+        """Seconds, or a clock with any days before it, as pandas and nfdump write."""
+        raw = self._raw(names)
+        seconds = raw.cast(pl.Float64, strict=False)
+        if seconds.null_count() > raw.null_count():
+            parts = raw.str.strip_chars().str.extract_groups(_CLOCK).struct.unnest().cast(pl.Float64)
+            days, hours, minutes, rest = parts
+            clock = (((days.fill_null(0) * 24 + hours) * 60 + minutes) * 60 + rest).round(6)
+            self.put(raw.name, clock.cast(pl.String).fill_null(raw))
+        return self.amount(*names)
 
     def count(self, *names: str, most: int = _MAX_COUNT, except_rows: pl.Series | None = None) -> pl.Series:
         raw = self._raw(names)

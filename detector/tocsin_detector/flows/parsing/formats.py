@@ -15,11 +15,23 @@ VARIANT = " variant"
 
 
 @dataclass(frozen=True)
+class Joining:
+    """How a format's records make up flows. Each is one direction of a flow, unless they are status records."""
+
+    gap_seconds: float = 5
+    """A record that starts later than this after the other direction's end belongs to another flow."""
+    exact_times: bool = True
+    """Whether the earlier record is the side that spoke first."""
+    status_records: bool = False
+    """Whether an open flow is reported every few seconds, with both directions."""
+
+
+@dataclass(frozen=True)
 class InputFormat:
     name: str
     schema: Schema
-    signature: Sequence[str]
-    """A header, or a JSON record, that has all of these names is of this format."""
+    signature: Sequence[str | tuple[str, ...]]
+    """A header, or a JSON record, that has all of these names is of this format. A tuple is a choice."""
     convert: Callable[[Cells], pl.DataFrame]
     """Gives one row for each row of cells. For a table schema, it may add a count of packets as PACKETS."""
     read_labels: Callable[[pl.Series], pl.Series] = families
@@ -38,8 +50,26 @@ class InputFormat:
     """Last columns that a row may leave out."""
     footer: tuple[str, int] | None = None
     """The first line of a footer, and how many lines follow it."""
-    one_way: bool = False
-    """Whether each direction of a flow is a record of its own."""
+    remarks: tuple[str, ...] = ()
+    """How other lines start that are not records."""
+    joining: Joining | None = None
+    fallback: "InputFormat | None" = None
+    """For JSON lines: how to read a log that has given no flow in this format."""
+    cure: str = ""
+    """How to make the sensor log all that a model leans on."""
+
+    @property
+    def prefixes(self) -> list[bytes]:
+        """How the lines start that may not be rows, so that other lines need no look."""
+        starts = ["#", "{", *(self.footer or ())[:1], *self.remarks]
+        return [f"{quote}{start}".encode() for start in starts for quote in ("", '"')]
+
+    def missing(self, names: Sequence[str]) -> list[str]:
+        present = keys(names)
+        choices = [(choice,) if isinstance(choice, str) else choice for choice in self.signature]
+        return [choice[0] for choice in choices if not keys(choice) & present]
 
     def matches(self, names: Sequence[str]) -> bool:
-        return keys(self.signature) <= keys(names) and not keys(self.without) & keys(names)
+        if len(names) < len(self.signature):
+            return False
+        return not self.missing(names) and not keys(self.without) & keys(names)

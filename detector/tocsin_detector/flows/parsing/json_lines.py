@@ -1,6 +1,7 @@
 """Splits JSON lines into columns of text."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -29,6 +30,11 @@ def read_json_lines(
     for name, inner in fields.items():
         columns += [frame[name].struct.field(field).alias(f"{name}.{field}") for field in inner]
     return SplitLines([column.name for column in columns], columns, numbers)
+
+
+def without_prefixes(data: bytes) -> bytes:
+    """Takes off what syslog puts before each record, and empties the lines that hold none."""
+    return re.sub(rb"(?m)^[^{\n]+", b"", data)
 
 
 def _schema(fields: Fields, integers: Sequence[str] = ()) -> dict[str, pl.DataType]:

@@ -12,7 +12,8 @@ from tocsin_detector.flows.batch import Tally
 from tocsin_detector.flows.parsing.catalogue import JSON_LINES
 from tocsin_detector.flows.parsing.cells import UNSET, SplitLines, decode, key, keys
 from tocsin_detector.flows.parsing.formats import InputFormat
-from tocsin_detector.flows.parsing.json_lines import json_object, read_json_lines
+from tocsin_detector.flows.parsing.json_lines import json_object, read_json_lines, without_prefixes
+from tocsin_detector.flows.parsing.printed import Printed, printed_header
 from tocsin_detector.flows.sensors import zeek
 
 SEPARATORS = ",\t;|"
@@ -34,9 +35,7 @@ class Delimited:
 
     @property
     def prefixes(self) -> list[bytes]:
-        """How the lines start that may not be rows, so that other lines need no look."""
-        starts = ["#", "{", *(self.format.footer or ())[:1]]
-        return [f"{quote}{start}".encode() for start in starts for quote in ("", '"')]
+        return self.format.prefixes
 
     @property
     def header_word(self) -> bytes | None:
@@ -61,6 +60,8 @@ class Delimited:
         wanted = keys([*self.format.only_columns, *self.extra_columns])
         # A separator within quotes is miscounted above, but then shows as a gap in the last column.
         everything = has_quotes or not self.format.only_columns
+        # Other columns may stand in for usual ones that the log lacks.
+        everything |= not keys(self.format.whole_numbers) <= keys(self.names)
         chosen = [index for index, name in enumerate(self.names) if everything or key(name) in wanted]
         for integers in dict.fromkeys([keys(self.format.whole_numbers), frozenset()]):
             try:
@@ -121,16 +122,23 @@ class JsonLines:
     format: InputFormat
     fields: Mapping[str, Sequence[str]]
     """The fields to read, as this file spells them."""
+    prefixed: bool = False
+    """Whether the records came through syslog."""
+    has_header = False
     prefixes = (b"#",)
     header_word = None
 
     def split(self, data: bytes, numbers: pl.Series, tally: Tally) -> SplitLines:
         names = [*self.fields, *(f"{name}.{field}" for name, inner in self.fields.items() for field in inner)]
         integers = [name for name in names if key(name) in keys(self.format.whole_numbers)]
+        if self.prefixed:
+            if others := len(re.findall(rb"(?m)^[^{\s][^{\n]*$", data)):
+                tally.others["other syslog messages"] += others
+            data = without_prefixes(data)
         return read_json_lines(data, numbers, self.fields, tally, integers)
 
 
-Layout = Delimited | JsonLines
+Layout = Delimited | JsonLines | Printed
 
 
 def zeek_fields(line: str) -> Delimited | None:
@@ -147,17 +155,24 @@ def zeek_fields(line: str) -> Delimited | None:
 
 def recognise(line: str, formats: Sequence[InputFormat], extra_fields: Sequence[str]) -> Layout | None:
     """The layout that a header names, or that a first record shows."""
-    if (record := json_object(line)) is not None:
+    prefix, brace, rest = line.partition("{")
+    if brace and (record := json_object(brace + rest)) is not None:
         spelling = {key(name): name for name in record}
         for known in JSON_LINES:
-            if known.matches(list(record)):
+            if known.matches(list(record)) or (known is zeek.JSON and zeek.is_record(record)):
                 wanted = dict.fromkeys(extra_fields, ()) | dict(known.json_fields)
-                return JsonLines(known, {spelling.get(key(name), name): wanted[name] for name in wanted})
-        return None
-    for separator in SEPARATORS:
+                fields = {spelling.get(key(name), name): wanted[name] for name in wanted}
+                return JsonLines(known, fields, prefixed=bool(prefix.strip()))
+        if not prefix.strip():
+            return None
+    if (printed := printed_header(line)) is not None and len(formats) > 1:
+        return printed
+    for separator in [separator for separator in SEPARATORS + " " if separator in line] or ",":
         row = _trimmed(split_fields(line, separator, quoted=True) or [])
+        if not row or (separator == " " and "" in row):
+            continue
         for known in formats:
-            if row and known.matches(row):
+            if known.matches(row):
                 names = _trimmed([part for name in row for part in name.split(_IOT23_GAP)])
                 if known is zeek.CSV and len(names) > len(row):
                     return Delimited(known, names, separator, gaps=True)
@@ -170,7 +185,8 @@ def recognise(line: str, formats: Sequence[InputFormat], extra_fields: Sequence[
 def header_names(line: str) -> list[str]:
     """The names in a line, if it were a header."""
     splits = (split_fields(line, separator, quoted=True) or [] for separator in SEPARATORS)
-    return list(json_object(line) or max(splits, key=len))
+    widest = max(splits, key=len)
+    return list(json_object(line) or (widest if len(widest) > 1 else line.split()))
 
 
 def split_fields(line: str, separator: str, *, quoted: bool) -> list[str] | None:

@@ -7,13 +7,13 @@ from tempfile import NamedTemporaryFile
 import polars as pl
 
 from tocsin_detector.flows.batch import Flows
-from tocsin_detector.flows.errors import FlowError, UnknownFormatError
+from tocsin_detector.flows.errors import DamagedFileError, UnknownFormatError
 from tocsin_detector.flows.files import File, Stream
 from tocsin_detector.flows.parsing.catalogue import table_formats
 from tocsin_detector.flows.parsing.cells import Cells, SplitLines
 from tocsin_detector.flows.parsing.conversion import convert
 from tocsin_detector.flows.parsing.diagnosis import explain_columns
-from tocsin_detector.flows.sensors.pairing import Pairer
+from tocsin_detector.flows.sensors.joining import Joiner
 from tocsin_detector.flows.settings import InputSettings
 
 MAGIC = b"PAR1"
@@ -31,7 +31,7 @@ def iter_parquet(stream: Stream, file: File, settings: InputSettings) -> Iterato
                 copy.flush()
                 yield from _batches(copy.name, file.name, settings)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise FlowError(f"{file.name} is a Parquet file that is cut short or damaged.") from None
+        raise DamagedFileError(f"{file.name} is a Parquet file that is cut short or damaged.") from None
 
 
 def _starts_with_magic(file: File) -> bool:
@@ -49,7 +49,7 @@ def _batches(path: str, name: str, settings: InputSettings) -> Iterator[Flows]:
         raise UnknownFormatError(f"{name} {explain_columns(names, formats)}.")
     height = scan.select(pl.len()).collect().item()
     step = _BATCH_CELLS // len(names) + 1
-    pairer = Pairer()
+    joiner = Joiner()
     for start in range(0, max(height, 1), step):
         frame = scan.slice(start, step).select(pl.selectors.by_name(names)).collect()
         numbers = pl.int_range(start + 1, start + 1 + frame.height, eager=True)
@@ -57,7 +57,8 @@ def _batches(path: str, name: str, settings: InputSettings) -> Iterator[Flows]:
             name, SplitLines(names, [_as_text(column) for column in frame], numbers), settings.timezone
         )
         flows = convert(cells, source, settings)
-        yield pairer.pair(flows, more=start + step < height) if source.one_way else flows
+        more = start + step < height
+        yield joiner.join(flows, source.joining, more=more, last=not more)
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -38,8 +38,10 @@ def rewritten(text: pl.Series, seconds: pl.Series, *, dated: bool) -> pl.Series:
         rows &= text.str.contains(_ROUNDED)
     if seconds.null_count() > text.null_count():
         rows |= seconds.is_null() & text.str.contains(_REWRITTEN)
-    if dated:
-        rows |= text.cast(pl.Float64, strict=False).is_between(*SERIAL_DAYS)
+    is_serial = seconds.is_between(*SERIAL_DAYS)
+    if is_serial.any():
+        # A capture's clock may start in 1970, but it gives microseconds, not a spreadsheet's 15 digits.
+        rows |= is_serial & text.str.contains(r"^\s*\d{5}([.,]\d*)?\s*$" if dated else r"^\d{5}[.,]\d{9,10}$")
     return rows
 
 

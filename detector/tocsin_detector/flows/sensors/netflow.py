@@ -38,4 +38,5 @@ FORMAT = InputFormat(
     FLOW,
     ("L4_SRC_PORT", "L4_DST_PORT", "PROTOCOL", "IN_BYTES", "IN_PKTS", "OUT_BYTES", "OUT_PKTS"),
     _convert,
+    cure="have nProbe export both addresses, FLOW_START_MILLISECONDS, FLOW_END_MILLISECONDS and TCP flags",
 )

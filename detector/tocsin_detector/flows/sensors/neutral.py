@@ -9,6 +9,8 @@ ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 ECHO_REPLIES = {ICMP: (8, 0), ICMPV6: (128, 129)}
 """The types of an echo request and of its reply."""
 FLAG_BITS = {"fin": 0x01, "syn": 0x02, "rst": 0x04}
+LONGEST_FLOW_SECONDS = 1800
+"""A flow that Tocsin puts together is cut here, so that it can be judged while it lasts."""
 # IANA's keywords, and the sensors' own spellings of them.
 _PROTOCOLS = {
     "icmp": ICMP,
@@ -121,7 +123,7 @@ def derive(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _state(answered: pl.Expr) -> pl.Expr:
-    answered = pl.coalesce(pl.col("dst_packets") > 0, answered)
+    answered = pl.coalesce(pl.col("dst_packets") > 0, pl.col("dst_bytes") > 0, answered)
     src_syn, dst_syn = pl.col("src_syn"), pl.col("dst_syn")
     is_tcp = pl.col("protocol").eq_missing(TCP)
     rules = {

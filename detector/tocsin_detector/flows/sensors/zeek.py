@@ -1,5 +1,6 @@
 """Zeek's conn.log: tab-separated, JSON lines, or converted to CSV."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -13,11 +14,13 @@ from tocsin_detector.flows.sensors.neutral import (
     FLAG_BITS,
     ICMP,
     ICMPV6,
+    TCP,
     endpoints,
     flags_from_bits,
     flow_table,
     protocol_numbers,
 )
+from tocsin_detector.flows.sensors.zeek_logs import INTERIM, INTERIM_RECORDS, OTHER_RECORDS
 
 _FIELDS = (
     *("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "ip_proto", "service"),
@@ -50,10 +53,21 @@ _HISTORIES = {
 }
 
 
+_FULL_SEGMENT = 1460
+
+
+def is_record(record: Mapping[str, object]) -> bool:
+    """Whether a JSON object is from any of Zeek's logs, which may share a stream with conn records."""
+    return "ts" in record and ("_path" in record or "uid" in record)
+
+
 def _convert(cells: Cells) -> pl.DataFrame:
-    state = cells.text("conn_state")
+    state, path = cells.text("conn_state"), cells.text("_path")
+    if path.count():
+        cells.set_aside(path.is_in(INTERIM), INTERIM_RECORDS)
     if state.has_nulls():
-        cells.set_aside(state.is_null() & (cells.text("_path") != "conn"), "records of other Zeek logs")
+        is_conn = (path == "conn").fill_null(cells.text("orig_pkts").is_not_null())
+        cells.set_aside(state.is_null() & ~is_conn, OTHER_RECORDS)
     time = cells.required(cells.time("ts"))
     hosts = endpoints(cells, "id.orig_h", "id.resp_h")
     src_port, dst_port = cells.port("id.orig_p"), cells.port("id.resp_p")
@@ -68,22 +82,16 @@ def _convert(cells: Cells) -> pl.DataFrame:
     code = dst_port
     for number, types in _PAIRED_TYPES.items() if is_icmp.any() else ():
         code = code.set(((protocol == number) & src_port.is_in(types)).fill_null(False), 0)
-    sides = {
-        **hosts,
-        "src_port": src_port,
-        "dst_port": dst_port,
-        "src_packets": cells.count("orig_pkts"),
-        "dst_packets": cells.count("resp_pkts"),
-        "src_bytes": cells.count("orig_ip_bytes"),
-        "dst_bytes": cells.count("resp_ip_bytes"),
-        **_flags(cells.text("history"), state),
-    }
-    # Zeek names a silent host as the originator if the packets look like replies. Other sensors do not.
-    turned = ((sides["src_packets"] == 0) & (sides["dst_packets"] > 0) & ~is_icmp).fill_null(False)
-    if turned.any():
-        other = {"src": "dst", "dst": "src"}
-        sides = {name: sides[other[name[:3]] + name[3:]].zip_with(turned, sides[name]) for name in sides}
-    duration = cells.amount("duration")
+    history = cells.text("history")
+    sides = {**hosts, "src_port": src_port, "dst_port": dst_port, **_flags(history, state)}
+    for side, name in (("src", "orig"), ("dst", "resp")):
+        packets = sides[f"{side}_packets"] = cells.count(f"{name}_pkts")
+        size = cells.count(f"{name}_ip_bytes")
+        sides[f"{side}_bytes"] = (
+            size if size.count() else _from_payload(cells, name, packets, protocol, state)
+        )
+    sides = _mend_one_sided(sides, history, is_icmp)
+    duration = cells.duration("duration")
     return flow_table(
         time=time,
         flow_id=cells.text("uid"),
@@ -93,9 +101,57 @@ def _convert(cells: Cells) -> pl.DataFrame:
         icmp_code=code,
         # Zeek leaves the duration unset when it is zero.
         duration=duration.fill_null(0.0) if cells.has("duration") else duration,
+        **({} if sides["dst_packets"].count() else {"answered": (state != "S0").set(is_icmp, None)}),
         service=cells.text("service"),
         label=families(cells.text("label"), cells.text("detailedlabel")),
     )
+
+
+def _from_payload(
+    cells: Cells, side: str, packets: pl.Series, protocol: pl.Series, state: pl.Series
+) -> pl.Series:
+    """Estimates IP bytes for a log that was cut down to the bytes of payload."""
+    payload = cells.count(f"{side}_bytes")
+    if not payload.count():
+        return payload
+    # Zeek leaves the payload unset when the flow has no duration.
+    sent, is_tcp, ending = pl.lit(payload).fill_null(0), pl.lit(protocol) == TCP, pl.lit(state)
+    bare = pl.when(~is_tcp).then(0).when(ending.is_in(["S0", "REJ"])).then(1).otherwise(3)
+    fewest = ((sent + _FULL_SEGMENT - 1) // _FULL_SEGMENT + bare).clip(lower_bound=int(side == "orig"))
+    if side == "resp":
+        fewest = pl.when(ending == "S0").then(0).otherwise(fewest)
+    return pl.select(
+        sent + pl.lit(packets).fill_null(fewest) * pl.when(is_tcp).then(40).otherwise(28)
+    ).to_series()
+
+
+def _mend_one_sided(
+    sides: dict[str, pl.Series], history: pl.Series, is_icmp: pl.Series
+) -> dict[str, pl.Series]:
+    """Zeek names a silent host as the originator if the packets look like replies.
+
+    That is right if it missed the host's packets, as when checksums are offloaded. It is wrong for what
+    nobody asked for, such as a reflected flood or a probe from port 80, which other sensors give to its sender.
+    """
+    silent = ((sides["src_packets"] == 0) & (sides["dst_packets"] > 0) & ~is_icmp).fill_null(False)
+    unheard = (sides["dst_packets"] == 0) & (sides["src_packets"] > 2)
+    if unheard.any():
+        # Only the answer to a SYN brings on an acknowledgement and then data or a close.
+        rows = unheard.arg_true()
+        shook = rows.filter(history.gather(rows).str.contains("S.*A.*[DF]"))
+        sides["dst_syn"] = sides["dst_syn"].scatter(shook, True)
+    if not silent.any():
+        return sides
+    # A SYN-ACK that the connection went on from, or a packet of the originator's with a bad checksum.
+    missed = silent & history.str.contains("h.*[adf]|C").fill_null(False)
+    heard = (sides["src_packets"] > 0) & sides["src_syn"] & sides["dst_syn"]
+    hosts = pl.DataFrame({"host": sides["src_addr"], "missed": missed, "heard": heard})
+    missed |= silent & hosts.select((pl.sum("missed") > pl.sum("heard")).over("host")).to_series()
+    sides["src_syn"] = sides["src_syn"] | (
+        missed & (sides["dst_syn"] | history.str.contains(r"^\^?C?r$"))
+    ).fill_null(False)
+    other, turned = {"src": "dst", "dst": "src"}, silent & ~missed
+    return {name: sides[other[name[:3]] + name[3:]].zip_with(turned, sides[name]) for name in sides}
 
 
 def _flags(history: pl.Series, state: pl.Series) -> dict[str, pl.Series]:
@@ -123,6 +179,9 @@ TSV = InputFormat(
     _convert,
     only_columns=(*_FIELDS, "_path"),
     whole_numbers=("id.orig_p", "id.resp_p", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes"),
+    cure="keep conn.log's own columns, above all duration, history, *_pkts and *_ip_bytes",
 )
 CSV = replace(TSV, name="zeek-csv")
-JSON = replace(TSV, name="zeek-json", json_fields=dict.fromkeys((*_FIELDS, "_path"), ()))
+JSON = replace(
+    TSV, name="zeek-json", json_fields=dict.fromkeys((*_FIELDS, "_path", "orig_bytes", "resp_bytes"), ())
+)

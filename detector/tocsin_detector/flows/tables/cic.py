@@ -93,7 +93,15 @@ def _convert_cic(cells: Cells) -> pl.DataFrame:
     # The corrected releases mark flows in which an attack never took place; those look like any other.
     label = families(cells.text("Label").str.replace(r"^.* - Attempted$", BENIGN))
     table = table_of(cells, SCHEMA, label, spellings=_SPELLINGS, optional=("protocol", "dst_port"))
-    return with_packets(table, "tot_fwd_pkts", "tot_bwd_pkts")
+    return with_packets(_in_microseconds(table), "tot_fwd_pkts", "tot_bwd_pkts")
+
+
+def _in_microseconds(table: pl.DataFrame) -> pl.DataFrame:
+    """The Python CICFlowMeter has written seconds since 2024. A flow's rate of packets shows the unit."""
+    packets = pl.col("tot_fwd_pkts") + pl.col("tot_bwd_pkts")
+    in_seconds = (pl.col("flow_duration") * pl.col("flow_pkts_s") / packets).is_between(0.9, 1.1)
+    times = pl.col("^(flow_duration|.*_iat_.*|active_.*|idle_.*)$")
+    return table.with_columns(pl.when(in_seconds).then((times * 1e6).round(6)).otherwise(times).name.keep())
 
 
 def _convert_iotid20(cells: Cells) -> pl.DataFrame:

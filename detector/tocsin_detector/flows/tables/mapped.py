@@ -6,18 +6,26 @@ import polars as pl
 
 from tocsin_detector.flows.families import families
 from tocsin_detector.flows.parsing.cells import Cells
-from tocsin_detector.flows.parsing.formats import InputFormat
+from tocsin_detector.flows.parsing.formats import InputFormat, Joining
 from tocsin_detector.flows.schema import ATTACK, BENIGN, FLOW
 from tocsin_detector.flows.sensors.neutral import flags_from_letters, flow_table, protocol_numbers
 from tocsin_detector.flows.settings import ColumnMapping
 from tocsin_detector.flows.tables.columns import table_of
+
+_ENDS = {"time", "src_addr", "dst_addr", "src_port", "dst_port"}
+_BOTH_WAYS = {"dst_packets", "dst_bytes", "dst_flags", "packets", "bytes"}
 
 
 def mapped_format(mapping: ColumnMapping) -> InputFormat:
     columns = [*mapping.flow.values(), *mapping.numeric, *mapping.categorical]
     if mapping.label:
         columns.append(mapping.label)
-    return InputFormat(mapping.name, mapping.definition(), columns, partial(_convert, mapping))
+    # A table that counts only the source may have each reply in a row of its own.
+    one_way = mapping.flow.keys() >= _ENDS and not _BOTH_WAYS & mapping.flow.keys()
+    joining = Joining() if one_way and {"src_packets", "src_bytes"} & mapping.flow.keys() else None
+    return InputFormat(
+        mapping.name, mapping.definition(), columns, partial(_convert, mapping), joining=joining
+    )
 
 
 def _convert(mapping: ColumnMapping, cells: Cells) -> pl.DataFrame:
@@ -29,6 +37,13 @@ def _convert(mapping: ColumnMapping, cells: Cells) -> pl.DataFrame:
     schema = mapping.definition()
     if schema != FLOW:
         return table_of(cells, schema, label, signed=schema.numeric)
+    ends = [
+        cells.text(column) for name, column in mapping.flow.items() if name.endswith(("addr", "protocol"))
+    ]
+    if len(ends) > 1:
+        cells.set_aside(
+            pl.select(pl.all_horizontal(end.is_null() for end in ends)).to_series(), "records without traffic"
+        )
     columns: dict[str, pl.Series] = {}
     for name, column in mapping.flow.items():
         if name.endswith("_flags"):
@@ -51,6 +66,6 @@ def _flow_column(cells: Cells, name: str, column: str) -> pl.Series:
         case "packets" | "bytes":
             return cells.count(column)
         case "duration":
-            return cells.amount(column)
+            return cells.duration(column)
         case _:
             return cells.text(column)

@@ -1,0 +1,1 @@
+"""From captured packets to flows: the file formats, the headers inside a frame, and the meter."""
