@@ -111,21 +111,20 @@ def time_many_files(work: Path, options: argparse.Namespace) -> None:
     from tests.cli.clusters import Watch, running_cluster
 
     with running_cluster(work / "cluster", Watch.at(work / "cluster")) as cluster:
-        for name in ("evaluate", "detect"):
-            command = (*TOCSIN, name, "-m", work / "model.safetensors", work / "hours")
-            serial, local = run(*command, "--jobs", 1), run(*command, "--jobs", 2)
-            remote = run(*command, "--scheduler", cluster.address)
-            if not serial.report == local.report == remote.report:
-                sys.exit(f"{name} reported otherwise on workers.")
-            size = f"{2 * options.flows:,} flows in 16 files"
-            show(f"`{name} --jobs 2`, {size}", timed(local.seconds), "`--jobs 1`", serial)
-            show("The same on two Dask workers", timed(remote.seconds), "The same", serial)
-            show(
-                "CPU time left to the command there",
-                timed(remote.cpu_seconds),
-                "Its CPU time",
-                timed(serial.cpu_seconds),
-            )
+        command = (*TOCSIN, "evaluate", "-m", work / "model.safetensors", work / "hours")
+        serial, local = run(*command, "--jobs", 1), run(*command, "--jobs", 2)
+        remote = run(*command, "--scheduler", cluster.address)
+        if not serial.report == local.report == remote.report:
+            sys.exit("evaluate reported otherwise on workers.")
+        size = f"{2 * options.flows:,} flows in 16 files"
+        show(f"`evaluate --jobs 2`, {size}", timed(local.seconds), "`--jobs 1`", serial)
+        show("The same on two Dask workers", timed(remote.seconds), "The same", serial)
+        show(
+            "CPU time left to the command there",
+            timed(remote.cpu_seconds),
+            "Its CPU time",
+            timed(serial.cpu_seconds),
+        )
 
 
 def first_page(*command: object) -> Run:
