@@ -15,7 +15,7 @@ def approve(ask, proposal, sites=(0, 1)):
 
 def between_rounds(lab):
     """Plays the round that is due. The test then has a quiet moment for its changes."""
-    lab.federation.chain.request("evm_increaseTime", 3600)
+    lab.skip_interval()
     lab.federation.chain.request("evm_mine")
     return lab.play()
 

@@ -108,9 +108,8 @@ def test_a_journal_repeats_itself_or_refuses(tmp_path):
     path = tmp_path / "journal"
     assert OncePerRound(path, "update").once(5, b"roster", lambda: b"first") == b"first"
     assert OncePerRound(path, "update").once(5, b"roster", lambda: b"second") == b"first"
-    for number, subject in ((5, b"another roster"), (4, b"roster")):
-        with pytest.raises(LedgerError, match="rolled back"):
-            OncePerRound(path, "update").once(number, subject, lambda: b"second")
+    with pytest.raises(LedgerError, match="rolled back"):
+        OncePerRound(path, "update").once(5, b"another roster", lambda: b"second")
     for changed in mutations(path.read_bytes(), 50):
         path.write_bytes(changed)
         with pytest.raises(LedgerError, match="damaged"):

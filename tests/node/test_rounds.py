@@ -218,7 +218,7 @@ def test_on_a_full_disk_nothing_is_sent_until_there_is_room(lab, monkeypatch, ca
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         site.loop.step()
-    assert "update.journal: No space left on device" in caplog.text
+    assert ".journal: No space left on device" in caplog.text
     assert not lab.history.latest.updates
     assert not list(site.directory.state.glob(".*"))
     assert 3 in finish(lab).updates
@@ -232,25 +232,6 @@ def test_a_second_copy_on_another_host_is_noticed(lab, tmp_path):
     with pytest.raises(LedgerError, match="a second copy of the node is running"):
         lab.sites[4].do("recognise_own_update")
     assert not finish(lab).invalid
-
-
-def test_an_impersonated_sender_is_never_opened_and_the_audit_says_so(tmp_path, devnet, anvil, caplog):
-    from tocsin_ledger.ethereum.abi import to_hex
-    from tocsin_ledger.rules import interface
-
-    lab = found(tmp_path / "federation", devnet, chain=anvil, sites=6, interval=3600)
-    round_, chain, victim = lab.start(), lab.federation.chain, lab.sites[5].directory.account.address
-    blob = lab.federation.ipfs.put(
-        b"tocsin update 1\n".ljust(Envelopes(lab.history, round_).update_bytes, b"\1")
-    )
-    data = to_hex(interface("Rounds").encode_call("submit", 1, blob.hash, blob.cid))
-    chain.request("anvil_impersonateAccount", victim)
-    chain.request("eth_sendTransaction", {"from": victim, "to": lab.history.addresses.rounds, "data": data})
-    ended = finish(lab)
-    assert ended.judgement.verdicts[ended.cohort_of(5)] is Verdict.SKIPPED
-    assert "the sender was impersonated" in caplog.text
-    assert "its account is being impersonated" in caplog.text
-    assert not audit(lab, tmp_path).ok
 
 
 def test_deadlines_pass_on_an_idle_chain_when_a_keyholder_is_dead(tmp_path, devnet, caplog):

@@ -95,6 +95,12 @@ class Lab:
             self.federation.call("Rounds", "advance", latest.number if latest else 0, 0, despite=["TooEarly"])
         return self.history.latest
 
+    def skip_interval(self):
+        """On a plain chain. Sites keep the interval by this host's clock too, so they forget their last turn."""
+        self.federation.chain.request("evm_increaseTime", self.history.terms.interval)
+        for site in self.sites:
+            (site.directory.state / "pace.journal").unlink(missing_ok=True)
+
     def run_until(self, done, members=None, seconds=180):
         give_up = time.monotonic() + seconds
         while True:

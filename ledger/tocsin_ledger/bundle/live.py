@@ -1,13 +1,12 @@
 """A running federation's record, fetched with the evidence that a bundle would hold."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tocsin_ledger.bundle.reader import Bundle, WithBundles
 from tocsin_ledger.bundle.source import Head, Ledger
-from tocsin_ledger.errors import LedgerError, Unreachable
+from tocsin_ledger.errors import Unreachable
 from tocsin_ledger.ethereum.blocks import Block
 from tocsin_ledger.ethereum.encoding import encode_header, encode_receipts, encode_transaction
 from tocsin_ledger.ethereum.fields import Damaged
@@ -15,7 +14,6 @@ from tocsin_ledger.ethereum.fields import Damaged
 if TYPE_CHECKING:
     from tocsin_ledger.member.federation import Federation
 
-PARALLEL_BLOCKS = 4
 WINDOW = 32
 
 
@@ -54,12 +52,8 @@ class LiveLedger(Ledger):
             if first <= bundle.head.number <= last and self._is_part_of_chain(bundle, first):
                 yield from bundle.blocks(first)
                 first = bundle.head.number + 1
-        deployment = self._federation.history.first_model.transaction
-        deployed = int(self._receipt("0x" + deployment.hex())["blockNumber"], 16) if first <= last else 0
-        with ThreadPoolExecutor(PARALLEL_BLOCKS) as pool:
-            for start in range(first, last + 1, WINDOW):
-                numbers = range(start, min(start + WINDOW, last + 1))
-                yield from pool.map(lambda number: self._block(number, number <= deployed), numbers)
+        for start in range(first, last + 1, WINDOW):
+            yield from self._fetch(range(start, min(start + WINDOW, last + 1)))
 
     def _is_part_of_chain(self, bundle: Bundle, first: int) -> bool:
         """Damage to an earlier bundle must not be handed down."""
@@ -74,28 +68,20 @@ class LiveLedger(Ledger):
             return parent == bundle.head.hash
         return False
 
-    def _block(self, number: int, founding: bool) -> Block:
+    def _fetch(self, numbers: range) -> list[Block]:
         """Until the federation is founded every block counts, since creating `Rules` leaves no log."""
-        found = self._chain.request("eth_getBlockByNumber", hex(number), True)
-        if not found:
-            raise Unreachable(f"The chain at {self._chain.name} does not have block {number}.")
-        try:
-            block = Block(encode_header(found))
-            if not founding and not any(map(block.header.may_hold_logs_of, self.addresses.emitters())):
-                return block
-            transactions = found["transactions"]
-            signed = list(map(encode_transaction, transactions))
-            receipts = [self._receipt(transaction["hash"]) for transaction in transactions]
-            return Block(block.header_bytes, signed, encode_receipts(receipts, block.header.receipts_root))
-        except (KeyError, TypeError, ValueError):
-            raise LedgerError(
-                f"The chain at {self._chain.name} gave block {number} in an unknown form."
-            ) from None
-
-    def _receipt(self, transaction: str) -> dict[str, str]:
-        receipt: dict[str, str] | None = self._chain.request("eth_getTransactionReceipt", transaction)
-        if not receipt:
-            raise Unreachable(
-                f"The chain at {self._chain.name} has no receipt for transaction {transaction}."
-            )
-        return receipt
+        chain, deployed = self._chain, self._federation.follower.deployed_at
+        with chain.parsing(f"one of blocks {numbers[0]} to {numbers[-1]}"):
+            found = list(chain.whole_blocks(numbers))
+            blocks = [Block(encode_header(block)) for block in found]
+            busy = [
+                at
+                for at, block in enumerate(blocks)
+                if numbers[at] <= deployed
+                or any(map(block.header.may_hold_logs_of, self.addresses.emitters()))
+            ]
+            for at, receipts in zip(busy, chain.receipts([found[at] for at in busy]), strict=True):
+                signed = list(map(encode_transaction, found[at]["transactions"]))
+                encoded = encode_receipts(receipts, blocks[at].header.receipts_root)
+                blocks[at] = Block(blocks[at].header_bytes, signed, encoded)
+        return blocks

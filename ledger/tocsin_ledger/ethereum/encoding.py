@@ -16,7 +16,7 @@ Json = Mapping[str, Any]
 _HEADER_FIELDS = (
     "parentHash sha3Uncles miner stateRoot transactionsRoot receiptsRoot logsBloom #difficulty #number "
     "#gasLimit #gasUsed #timestamp extraData mixHash nonce #baseFeePerGas withdrawalsRoot #blobGasUsed "
-    "#excessBlobGas parentBeaconBlockRoot requestsHash"
+    "#excessBlobGas parentBeaconBlockRoot requestsHash blockAccessListHash #slotNumber"
 )
 _HEADER = _HEADER_FIELDS.split()
 _EXTRA_DATA = _HEADER.index("extraData")
@@ -39,6 +39,7 @@ _LISTS = {
 
 def encode_header(block: Json) -> bytes:
     """The bytes whose hash is the block's, so that an auditor needs to know nothing of the consensus."""
+    block = {"blockAccessListHash": block.get("balHash"), **block}  # Besu's name for it
     fields = [_field(block, name) for name in _HEADER if block.get(name.lstrip("#")) is not None]
     for extra in _hashed_extra_data(fields[_EXTRA_DATA]):
         fields[_EXTRA_DATA] = extra

@@ -1,37 +1,20 @@
-"""An Ethereum JSON-RPC endpoint.
-
-Answers are read as the node sends them, past web3's formatters: those cost more than the call itself, and
-refuse the long `extraData` of proof-of-authority headers.
-"""
+"""What Tocsin reads from an Ethereum node. Old records are read by block: geth forgets transaction hashes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-import requests
-from web3 import HTTPProvider
-from web3.types import RPCEndpoint
-
-from tocsin_ledger.errors import LedgerError, Unreachable
-from tocsin_ledger.ethereum import recursion  # noqa: F401
+from tocsin_ledger.errors import Unreachable
 from tocsin_ledger.ethereum.abi import from_hex, to_hex
+from tocsin_ledger.ethereum.encoding import Json
+from tocsin_ledger.ethereum.endpoint import LOOPBACK, Endpoint, RpcCall, RpcError
 
-TIMEOUT_SECONDS = 20
+__all__ = ["BATCH_BLOCKS", "LOOPBACK", "BlockSummary", "Chain", "RpcError", "block_call", "logs_call"]
+
 MAX_LOG_RANGE = 2000
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
-
-
-class RpcError(LedgerError):
-    """The endpoint answered with an error."""
-
-    def __init__(self, method: str, error: Any) -> None:
-        details = error if isinstance(error, dict) else {"message": error}
-        self.message = str(details.get("message"))[:300]
-        self.data = details.get("data")
-        super().__init__(f"The chain refused {method}: {self.message.rstrip('.')}.")
+BATCH_BLOCKS = 32
 
 
 @dataclass(frozen=True)
@@ -44,93 +27,109 @@ class BlockSummary:
     base_fee: int | None
 
 
-class Chain:
-    def __init__(self, url: str, *, token: str | None = None, ca_file: Path | None = None) -> None:
-        """`url` may hold `user:password@`. A `token` is sent as a bearer token."""
-        parts = urlsplit(url)
-        # Credentials hide in a URL's user, path and query, so messages show none of them.
-        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        self._session = requests.Session()
-        self._session.trust_env = parts.hostname not in LOOPBACK
-        if token:
-            self._session.headers["Authorization"] = f"Bearer {token}"
-        options: dict[str, Any] = {"timeout": TIMEOUT_SECONDS, "allow_redirects": False}
-        if ca_file:
-            options["verify"] = str(ca_file)
-        self._provider = HTTPProvider(url, options, self._session, exception_retry_configuration=None)
-        self._log_range = MAX_LOG_RANGE
+def block_call(number: int | None, whole: bool = False) -> RpcCall:
+    """None is the latest. A `whole` block comes with its transactions."""
+    return "eth_getBlockByNumber", "latest" if number is None else hex(number), whole
 
-    def request(self, method: str, *params: Any) -> Any:
+
+def logs_call(addresses: Sequence[str], first: int, last: int) -> RpcCall:
+    return "eth_getLogs", {"address": list(addresses), "fromBlock": hex(first), "toBlock": hex(last)}
+
+
+class Chain(Endpoint):
+    @contextmanager
+    def parsing(self, what: str) -> Iterator[None]:
         try:
-            response = self._provider.make_request(RPCEndpoint(method), list(params))
-        except requests.HTTPError as error:
-            status = error.response.status_code if error.response is not None else 0
-            if status in (401, 403):
-                raise Unreachable(f"The chain at {self.name} refused this member's credentials.") from None
-            if status in (400, 413):
-                raise RpcError(method, f"HTTP status {status}") from None
-            raise Unreachable(f"The chain at {self.name} answered with HTTP status {status}.") from None
-        except requests.exceptions.SSLError:
-            raise Unreachable(f"The chain at {self.name} has no certificate that this host trusts.") from None
-        except (requests.RequestException, TimeoutError):
-            raise Unreachable(f"No chain answers at {self.name}.") from None
-        except (ValueError, RecursionError):
-            response = {}
-        if not isinstance(response, dict) or not ("result" in response or response.get("error")):
-            raise Unreachable(f"What answers at {self.name} is not an Ethereum JSON-RPC endpoint.")
-        if response.get("error"):
-            raise RpcError(method, response["error"])
-        return response["result"]
+            yield
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise Unreachable(f"The chain at {self.name} gave {what} in an unknown form.") from None
 
     def number(self, method: str, *params: Any) -> int:
-        return int(self.request(method, *params), 16)
+        found = self.request(method, *params)
+        with self.parsing("a number"):
+            return int(found, 16)
 
     @cached_property
     def id(self) -> int:
         return self.number("eth_chainId")
 
     def block(self, number: int) -> BlockSummary | None:
-        found = self.request("eth_getBlockByNumber", hex(number), False)
-        return _block(found) if found else None
+        found = self.request(*block_call(number))
+        return self.summary(found) if found else None
 
     def head(self) -> BlockSummary:
-        return _block(self.request("eth_getBlockByNumber", "latest", False))
+        return self.summary(self.request(*block_call(None)))
+
+    def summary(self, block: Json | None) -> BlockSummary:
+        if not block:
+            raise Unreachable(f"The chain at {self.name} does not show its latest block.")
+        with self.parsing("a block"):
+            base_fee = block.get("baseFeePerGas")
+            return BlockSummary(
+                number=int(block["number"], 16),
+                hash=from_hex(block["hash"]),
+                parent=from_hex(block["parentHash"]),
+                timestamp=int(block["timestamp"], 16),
+                gas_limit=int(block["gasLimit"], 16),
+                base_fee=None if base_fee is None else int(base_fee, 16),
+            )
+
+    def whole_blocks(self, numbers: Sequence[int]) -> Iterator[Json]:
+        for start in range(0, len(numbers), BATCH_BLOCKS):
+            some = numbers[start : start + BATCH_BLOCKS]
+            for number, block in zip(some, self.results([block_call(n, True) for n in some]), strict=True):
+                if not block:
+                    raise Unreachable(f"The chain at {self.name} does not have block {number}.")
+                yield block
+
+    def receipts(self, blocks: Sequence[Json]) -> list[list[Json]]:
+        """Those of each whole block."""
+        answers = self.batch([("eth_getBlockReceipts", block["number"]) for block in blocks])
+        return [self._receipts(block, answer) for block, answer in zip(blocks, answers, strict=True)]
+
+    def _receipts(self, block: Json, found: Any) -> list[Json]:
+        if isinstance(found, RpcError):
+            try:
+                found = self.request("eth_getBlockReceipts", block["number"])
+            except RpcError:  # Ganache lacks the call, and forgets no hash.
+                found = self.results(
+                    [("eth_getTransactionReceipt", t["hash"]) for t in block["transactions"]]
+                )
+        found = found or []
+        if [receipt and receipt["transactionHash"] for receipt in found] != [
+            transaction["hash"] for transaction in block["transactions"]
+        ]:
+            raise Unreachable(f"The chain at {self.name} lacks receipts of block {int(block['number'], 16)}.")
+        return list(found)
 
     def balance(self, address: str) -> int:
         return self.number("eth_getBalance", address, "latest")
 
     def code(self, address: str) -> bytes:
-        return from_hex(self.request("eth_getCode", address, "latest"))
+        return self._data("eth_getCode", address, "latest")
 
     def call(self, address: str, data: bytes) -> bytes:
-        return from_hex(self.request("eth_call", {"to": address, "data": to_hex(data)}, "latest"))
+        return self._data("eth_call", {"to": address, "data": to_hex(data)}, "latest")
 
-    def logs(self, addresses: Sequence[str], first: int, last: int) -> Iterator[dict[str, Any]]:
-        """Logs in chain order. Endpoints limit ranges each in their own words, so any refusal halves it."""
+    def _data(self, method: str, *params: Any) -> bytes:
+        found = self.request(method, *params)
+        with self.parsing("bytes"):
+            return from_hex(found)
+
+    def logs(self, addresses: Sequence[str], first: int, last: int) -> Iterator[tuple[int, int, list[Json]]]:
+        """Ranges of blocks, each with its first and last number and its logs.
+
+        Endpoints limit ranges each in their own words, so any refusal halves the range. It then grows back.
+        """
+        width = MAX_LOG_RANGE
         while first <= last:
-            end = min(last, first + self._log_range - 1)
-            query = {"address": list(addresses), "fromBlock": hex(first), "toBlock": hex(end)}
+            end = min(last, first + width - 1)
             try:
-                found = self.request("eth_getLogs", query)
+                found = self.request(*logs_call(addresses, first, end))
             except RpcError:
                 if end == first:
-                    self._log_range = MAX_LOG_RANGE
                     raise
-                self._log_range = (end - first + 1) // 2
+                width = (end - first + 1) // 2
                 continue
-            # Some nodes count `logIndex` from the transaction and not from the block.
-            order = ("blockNumber", "transactionIndex", "logIndex")
-            yield from sorted(found, key=lambda log: [int(log[field], 16) for field in order])
-            first = end + 1
-
-
-def _block(found: dict[str, Any]) -> BlockSummary:
-    base_fee = found.get("baseFeePerGas")
-    return BlockSummary(
-        number=int(found["number"], 16),
-        hash=from_hex(found["hash"]),
-        parent=from_hex(found["parentHash"]),
-        timestamp=int(found["timestamp"], 16),
-        gas_limit=int(found["gasLimit"], 16),
-        base_fee=None if base_fee is None else int(base_fee, 16),
-    )
+            yield first, end, found
+            first, width = end + 1, min(width + width // 4 + 1, MAX_LOG_RANGE)

@@ -1,110 +1,114 @@
-"""What a member checks for itself rather than believe of its RPC endpoint, which may be the admin's.
+"""What signatures alone do not prove of an endpoint, which may be the admin's.
 
-An endpoint that could invent a key, or cohort partners, could read a single site's update. So the founders
-and the first key must be those that the member was invited to, and each later key or member must carry the
-signatures of a keyholder majority. The audit checks everything else, afterwards.
+The admin founds a federation alone, and could sign a second founding: so it must be the one that the member
+was invited to. And any beginning of a true history is well signed too: so a change of members or keys, once
+seen, must stay.
 """
 
 import hashlib
+import os
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from tocsin_ledger.errors import LedgerError, Unreachable
-from tocsin_ledger.ethereum.abi import Event, to_hex
-from tocsin_ledger.ethereum.encoding import encode_transaction
-from tocsin_ledger.ethereum.rpc import Chain
-from tocsin_ledger.ethereum.transactions import SignedTransaction
-from tocsin_ledger.record.history import History
-from tocsin_ledger.record.types import Key
-from tocsin_ledger.rules import for_version
-from tocsin_ledger.terms import Change, Proposal
+from tocsin_ledger.errors import LedgerError
+from tocsin_ledger.ethereum.abi import Event
 
-_FOUNDING_EVENTS = {"Deployed", "MemberAdmitted", "KeySet"}
-
-
-def signed_transaction(chain: Chain, block: int, digest: bytes) -> SignedTransaction:
-    """From its block, because some nodes forget where old transactions are."""
-    found = chain.request("eth_getBlockByNumber", hex(block), True)
-    for transaction in found["transactions"] if found else ():
-        if transaction["hash"] == to_hex(digest):
-            return SignedTransaction(encode_transaction(transaction))
-    raise Unreachable(f"The chain at {chain.name} does not show a transaction of block {block}.")
+_FIRST_KEY = {"KeySet", "KeyholdersSet"}  # in ledger versions 1 and 2
+_FOUNDING_EVENTS = {"Deployed", "MemberAdmitted", *_FIRST_KEY}
+# Undoing these gives nobody back a power. Every other event of the Members contract must last.
+_PASSING_EVENTS = {
+    "PeerAnnounced",
+    "MemberRested",
+    "MemberAdmitted",
+    "AdminNominated",
+    "ChangeProposed",
+    "ChangeApproved",
+    "ChangeWithdrawn",
+    "ChangeMade",
+}
 
 
+def _said(event: Event) -> bytes:
+    """Without its time, which changes if a reorganisation puts the call in another block."""
+    return ascii((event.name, sorted(item for item in event.args.items() if item[0] != "time"))).encode()
+
+
+@dataclass
 class Founding:
     """A fingerprint of the contracts, the charter, the founders and the first key."""
 
-    def __init__(self) -> None:
-        self._digest, self._complete = hashlib.sha256(b"tocsin founding 1\n"), False
+    said: bytes = b"tocsin founding 1\n"
+    complete: bool = False
 
     def add(self, event: Event) -> None:
-        if event.name in _FOUNDING_EVENTS and not self._complete:
-            self._digest.update(ascii((event.name, sorted(event.args.items()))).encode())
-            self._complete = event.name == "KeySet"
+        if event.name in _FOUNDING_EVENTS and not self.complete:
+            self.said += _said(event)
+            self.complete = event.name in _FIRST_KEY
 
     @property
     def fingerprint(self) -> str:
-        return self._digest.hexdigest()
+        return hashlib.sha256(self.said).hexdigest()
 
 
-class Consent:
-    """Sees each event of one history before it is applied, and raises at one that nobody agreed to."""
+@dataclass
+class SeenChanges:
+    """The lasting changes in one history, named by what they say: one that is made again is the same."""
 
-    def __init__(self, chain: Chain, history: History, founding: str | None) -> None:
-        """`founding` is the fingerprint to expect, if one is known."""
-        self._chain, self._history, self._expected = chain, history, founding
-        self.founding = Founding()
-        self._last_proposal = -1
+    rounds: dict[str, int] = field(default_factory=dict)
+    """For each, the last round that had started before it."""
+    times: Counter[str] = field(default_factory=Counter)
 
-    def check(self, event: Event) -> None:
-        args, key = event.args, self._history.key
-        if event.name == "ChangeProposed":
-            self._require(args["proposal"] > self._last_proposal, event, "a proposal that was made before")
-            self._last_proposal = args["proposal"]
-        elif key is None:
-            self.founding.add(event)
-            if event.name == "KeySet":
-                self._require(
-                    self._expected in (None, self.founding.fingerprint),
-                    event,
-                    "other founders or another first key",
-                )
-        elif event.name == "ChangeApproved":
-            self._require(self._is_signed(event, key), event, "an approval that no keyholder signed")
-        elif event.name == "KeySet":
-            wanted = (args["modulus"], args["keyholders"])
-            agreed = any(p.fields()[:2] == wanted for p in self._approved(Change.NEW_KEY, key))
-            self._require(agreed, event, "a key that the keyholders did not approve")
-        elif event.name == "MemberAdmitted":
-            wanted = (args["account"].lower(), args["encryption_key"])
-            agreed = any((p.fields()[0], p.fields()[3]) == wanted for p in self._approved(Change.ADMIT, key))
-            known = self._history.member_of(args["account"])
-            numbered = args["member"] == (known.number if known else len(self._history.members))
-            self._require(agreed and numbered, event, "a member that the keyholders did not approve")
-        else:
-            self._require(event.name != "Deployed", event, "a second deployment")
+    def add(self, event: Event, round_number: int) -> None:
+        if event.name not in _PASSING_EVENTS:
+            name = f"{event.name}-{hashlib.sha256(_said(event)).hexdigest()[:32]}"
+            self.times[name] += 1
+            self.rounds[f"{name}-{self.times[name]}"] = round_number
 
-    def _approved(self, change: Change, key: Key) -> list[Proposal]:
-        proposals = self._history.proposals.values()
-        return [p for p in proposals if p.change is change and p.approvals.bit_count() >= key.threshold]
 
-    def _is_signed(self, event: Event, key: Key) -> bool:
-        history, site = self._history, event.args["keyholder"]
-        proposal = history.proposals.get(event.args["proposal"])
-        if proposal is None or not key.keyholders >> site & 1:
-            return False
-        signed = signed_transaction(self._chain, event.block, event.transaction)
-        return (
-            signed.sender == history.members[site].account
-            and signed.to == history.addresses.members.lower()
-            and signed.chain_id in (None, history.addresses.chain_id)
-            and signed.data.startswith(
-                for_version(history.addresses.version)
-                .interface("Members")
-                .encode_call("approve", proposal.number, proposal.digest)
-            )
-        )
+class Witness:
+    """Every lasting change that any process of this member has seen. The file only grows, a line for each."""
 
-    def _require(self, condition: bool, event: Event, what: str) -> None:
-        if not condition:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._seen: dict[str, int] = {}
+        self._stored: dict[str, int] = {}
+        self._size = 0
+        self._settled: tuple[SeenChanges | None, int, int] = (None, 0, 0)
+
+    def check(self, changes: SeenChanges, chain: str) -> None:
+        if self._settled[0] is changes and self._settled[1:] == (len(changes.rounds), len(self._seen)):
+            return
+        if lost := self._seen.keys() - changes.rounds.keys():
             raise LedgerError(
-                f"The chain at {self._chain.name} cannot be trusted: block {event.block} shows {what}."
+                f"The chain at {chain} no longer shows a {min(lost).partition('-')[0]} that this member has seen; "
+                f"change endpoint, or delete {self._path} and restart if the members agreed to a rollback."
             )
+        self._seen = changes.rounds | self._seen
+        if new := self._seen.keys() - self._stored.keys():
+            # On a full or read-only disk the member still reads, and writes when it can.
+            with suppress(OSError):
+                self._path.parent.mkdir(mode=0o700, exist_ok=True)
+                with self._path.open("a") as file:
+                    file.write("\n" + "".join(f"{name} {self._seen[name]};\n" for name in sorted(new)))
+                    file.flush()
+                    os.fsync(file.fileno())
+                self._stored = dict(self._seen)
+        if len(self._stored) == len(self._seen):
+            self._settled = changes, len(changes.rounds), len(self._seen)
+
+    def recall(self) -> None:
+        """Call it before asking the chain, or a change that another process has just seen would look undone."""
+        with suppress(FileNotFoundError):
+            if (size := self._path.stat().st_size) != self._size:
+                lines = re.findall(r"^(\S+) (\d{1,10});$", self._path.read_text("latin-1"), re.MULTILINE)
+                self._stored, self._size = {name: int(number) for name, number in reversed(lines)}, size
+                self._seen = self._stored | self._seen
+
+    def saw_elsewhere(self, changes: SeenChanges, round_number: int) -> bool:
+        """Whether a change that is shown during that round was first seen during another."""
+        return any(
+            shown == round_number != self._seen.get(name, shown) for name, shown in changes.rounds.items()
+        )

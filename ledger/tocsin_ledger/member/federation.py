@@ -1,6 +1,7 @@
 """One member's hold on a federation: its history, its blobs, and calls to its contracts."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, Literal
 
 from eth_account.signers.local import LocalAccount
@@ -32,11 +33,18 @@ class Federation:
         founding: str | None = None,
         keep: int | None = None,
         wary: bool = True,
+        state: Path | None = None,
     ) -> None:
         self.chain, self.ipfs = chain, ipfs
         self.addresses = locate(chain, contract)
         self.follower = ChainFollower(
-            chain, self.addresses, confirmations=confirmations, founding=founding, keep=keep, wary=wary
+            chain,
+            self.addresses,
+            confirmations=confirmations,
+            founding=founding,
+            keep=keep,
+            wary=wary,
+            state=state,
         )
         self._sender = Sender(chain, account) if account else None
         self.poll()

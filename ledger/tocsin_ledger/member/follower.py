@@ -1,14 +1,18 @@
 """Finds a federation on a chain, and keeps its history up to date."""
 
 import logging
-from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 from eth_utils.address import to_checksum_address
 
 from tocsin_ledger.errors import LedgerError, Unreachable
-from tocsin_ledger.ethereum.abi import Event, Interface, from_hex
+from tocsin_ledger.ethereum.abi import Interface
 from tocsin_ledger.ethereum.rpc import BlockSummary, Chain
-from tocsin_ledger.member.endpoint_checks import Consent, signed_transaction
+from tocsin_ledger.member.endpoint_checks import Founding, Witness
+from tocsin_ledger.member.feed import Feed
+from tocsin_ledger.member.reading import LedgerReading
+from tocsin_ledger.member.reading_cache import ReadingCache
 from tocsin_ledger.record.history import History
 from tocsin_ledger.rules import VERSIONS, for_version
 from tocsin_ledger.terms import Addresses
@@ -17,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def locate(chain: Chain, contract: str) -> Addresses:
-    """The federation at `contract`, once all four of its contracts have proved to be Tocsin's."""
+    """The federation at `contract`, as the endpoint tells it. Following it proves how each contract was made."""
     runtime = chain.code(contract)
     # Code of no version is refused below, as not the newest's.
     matching = (number for number, rules in VERSIONS.items() if rules.interface("Rounds").runtime == runtime)
@@ -40,7 +44,7 @@ def locate(chain: Chain, contract: str) -> Addresses:
 
     rounds = parts("Rounds", contract)
     members = parts("Members", rounds["members"])
-    addresses = Addresses(
+    return Addresses(
         chain_id=chain.id,
         rounds=to_checksum_address(contract),
         members=rounds["members"],
@@ -49,30 +53,6 @@ def locate(chain: Chain, contract: str) -> Addresses:
         first_block=int(members["first_block"]),
         version=version,
     )
-    # Another constructor could leave the right code behind, over storage that names other keyholders.
-    for name, address in (("Members", addresses.members), ("Rounds", addresses.rounds)):
-        first = next(chain.logs([address], addresses.first_block, chain.head().number), None)
-        creation = first and signed_transaction(
-            chain, int(first["blockNumber"], 16), from_hex(first["transactionHash"])
-        )
-        if not (
-            creation
-            and creation.created == address.lower()
-            and creation.data.startswith(interface(name).bytecode)
-        ):
-            raise LedgerError(f"The {name} contract at {address} was not created by a release's code.")
-    return addresses
-
-
-def read_events(chain: Chain, addresses: Addresses, first: int, last: int) -> Iterator[Event]:
-    emitters, interface = addresses.emitters(), for_version(addresses.version).interface
-    for entry in chain.logs(list(emitters), first, last):
-        yield interface(emitters[entry["address"].lower()]).decode_event(
-            [from_hex(topic) for topic in entry["topics"]],
-            from_hex(entry["data"]),
-            int(entry["blockNumber"], 16),
-            from_hex(entry["transactionHash"]),
-        )
 
 
 class ChainFollower:
@@ -87,18 +67,45 @@ class ChainFollower:
         founding: str | None = None,
         keep: int | None = None,
         wary: bool = True,
+        state: Path | None = None,
     ):
-        """An auditor is not `wary`: it reads on past a forged key or member, so as to report it."""
+        """An auditor is not `wary`: it reads on past a forged event, so as to report it.
+
+        `founding` is the fingerprint to expect. `state` is the folder in which a member remembers what it saw.
+        """
         self.chain = chain
-        self.history = History(addresses, keep)
-        self.consent = Consent(chain, self.history, founding)
         self.head: BlockSummary | None = None
         """The last block read."""
-        self._confirmations = confirmations
-        self._founding, self._keep, self._wary = founding, keep, wary
+        self._confirmations, self._founding, self._wary = confirmations, founding, wary
+        self._blank = partial(LedgerReading.blank, addresses, keep)
+        self._shown = self._blank()
+        self._reading: LedgerReading | None = None
+        """Replaces `_shown` once it has caught up and passed every check."""
+        self._witness = Witness(state / "changes.seen") if state and wary else None
+        basis = (addresses, keep, chain.name)
+        self._cache = ReadingCache(state / "ledger.cache", basis) if state and wary and keep else None
+
+    @property
+    def history(self) -> History:
+        return self._shown.history
+
+    @property
+    def founding(self) -> Founding:
+        return self._shown.founding
+
+    @property
+    def deployed_at(self) -> int:
+        """The block that created the last of the contracts."""
+        return self._shown.deployed_at
+
+    def revives_the_past(self, round_number: int) -> bool:
+        """Whether that round is shown to start ahead of a change of members or keys that it really followed."""
+        return self._witness is not None and self._witness.saw_elsewhere(self._shown.changes, round_number)
 
     def poll(self) -> bool:
         """Reads what is new, and says whether there was anything."""
+        if self._witness:
+            self._witness.recall()
         target: BlockSummary | None = self.chain.head()
         if target and self._confirmations:
             target = self.chain.block(max(target.number - self._confirmations, 0))
@@ -106,32 +113,43 @@ class ChainFollower:
             raise Unreachable("The chain lost a block while it was being read.")
         if self.head and self.head.hash == target.hash:
             return False
-        if self.head and target.parent != self.head.hash and not self._holds(self.head):
-            log.warning("The chain was rolled back past block %d; reading it again.", self.head.number)
-            self.head = None
-
-        history, consent, changed = self.history, self.consent, False
-        if self.head:
-            events: Iterator[Event] = iter(
-                list(read_events(self.chain, history.addresses, self.head.number + 1, target.number))
-            )
-        else:
-            history = History(history.addresses, self._keep)
-            consent = Consent(self.chain, history, self._founding)
-            events = read_events(self.chain, history.addresses, history.addresses.first_block, target.number)
-        # If this is cut short, the next poll starts again. If the chain changed under it, the next poll
-        # finds that `target` is gone.
-        self.head = None
-        for event in events:
-            if self._wary:
-                consent.check(event)
-            history.apply(event)
-            changed = True
-        if not hasattr(history, "terms"):
+        self.head, played = None, self._shown.played
+        reading = self._catch_up(target)
+        if not reading.deployed_at:
             raise Unreachable(f"The chain at {self.chain.name} does not show the federation's deployment.")
-        self.history, self.consent, self.head = history, consent, target
+        if self._founding and self._founding != reading.founding.fingerprint:
+            raise self._distrust("It shows other founders or another first key.")
+        if self._witness:
+            self._witness.check(reading.changes, self.chain.name)
+        if self._cache:
+            self._cache.keep_up(reading)
+        changed = reading is not self._shown or reading.played != played
+        self._shown, self.head = reading, target
         return changed
 
-    def _holds(self, block: BlockSummary) -> bool:
-        found = self.chain.block(block.number)
-        return found is not None and found.hash == block.hash
+    def _catch_up(self, target: BlockSummary) -> LedgerReading:
+        """If the chain changes under it, the next poll finds that the last block read is gone."""
+        reading = self._reading or (self._cache and self._cache.load()) or self._blank()
+        while True:
+            self._reading = reading
+            feed = Feed(self.chain, reading.history.addresses, reading.last, target)
+            if feed.follows:
+                break
+            log.warning("The chain was rolled back past block %d; reading it again.", feed.first - 1)
+            saved = self._cache and self._cache.load()
+            reading = saved if saved and saved.next_block < reading.next_block else self._blank()
+        for block in feed.blocks(signed=self._wary, founded=bool(reading.deployed_at)):
+            # A block that fails leaves the replay halfway, so the next poll starts again.
+            self._reading = None
+            try:
+                reading.play(block, self._wary)
+            except LedgerError as error:
+                if self._cache:
+                    self._cache.discard()  # The lie may be in what was read earlier.
+                raise self._distrust(f"In block {block.number}: {error}") from None
+            self._reading = reading
+        reading.last = target.number, target.hash
+        return reading
+
+    def _distrust(self, why: str) -> LedgerError:
+        return LedgerError(f"The chain at {self.chain.name} cannot be trusted. {why}")

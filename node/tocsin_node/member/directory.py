@@ -19,6 +19,7 @@ from tocsin_ledger.governance.documents import first_problem
 from tocsin_ledger.governance.join_request import JoinRequest
 from tocsin_ledger.key_files import read_key, read_secret, write_key, write_secret
 from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.member.model_store import ROUNDS_KEPT
 from tocsin_node.errors import NodeError
 from tocsin_node.member import SETTINGS_FILE
 from tocsin_node.member.settings import MemberSettings
@@ -96,7 +97,7 @@ class Directory:
         write_secret(self._settings_file, tomlkit.dumps(document).encode())
 
     def belong_to(self, federation: Federation) -> None:
-        addresses, founding = federation.addresses, federation.follower.consent.founding.fingerprint
+        addresses, founding = federation.addresses, federation.follower.founding.fingerprint
         self.change_settings(
             ledger={"chain_id": addresses.chain_id, "contract": addresses.rounds, "founding": founding}
         )
@@ -123,7 +124,7 @@ class Directory:
         if ledger.rpc_url is None:
             raise NodeError(f"{self.path} knows no chain yet; run `tocsin join INVITATION`.")
         certificate = self.rpc_certificate if self.rpc_certificate.exists() else None
-        chain = Chain(ledger.rpc_url, token=self.token, ca_file=certificate)
+        chain = Chain(ledger.rpc_url, token=lambda: self.token, ca_file=certificate)
         if ledger.chain_id not in (None, chain.id):
             raise NodeError(
                 f"The chain at {chain.name} has id {chain.id}, but the federation's is {ledger.chain_id}."
@@ -133,8 +134,10 @@ class Directory:
     def ipfs(self) -> Ipfs:
         return Ipfs(self.settings.ipfs.api)
 
-    def federation(self, *, keep: int | None = 2, signing: bool = True, wary: bool = True) -> Federation:
-        """`keep` is how many rounds its history holds; None for all."""
+    def federation(
+        self, *, keep: int | None = 2, signing: bool = True, wary: bool = True, exact: bool = False
+    ) -> Federation:
+        """`keep` is how many rounds its history holds, at least unless `exact`; None for all."""
         ledger = self.settings.ledger
         if ledger.contract is None:
             step = "`tocsin deploy`" if self.settings.role == "admin" else "`tocsin join INVITATION`"
@@ -142,6 +145,8 @@ class Directory:
                 step = f"the command for one of its groups, with --dir {self.path / GROUPS_FOLDER / 'NAME'}"
             raise NodeError(f"{self.path} belongs to no federation yet; run {step}.")
         account = self.account if signing else None
+        # A member's state folder marks that its node has run, so only the admin's may be made for this.
+        remembers = self.state.exists() or self.settings.role == "admin"
         return Federation(
             self.chain(),
             self.ipfs(),
@@ -149,8 +154,10 @@ class Directory:
             account,
             confirmations=ledger.confirmations,
             founding=ledger.founding,
-            keep=keep,
+            # One size for all, so that every command can go on from what the node has checked.
+            keep=keep if exact else keep and max(keep, ROUNDS_KEPT),
             wary=wary,
+            state=self.state if remembers and not exact else None,
         )
 
     @contextmanager

@@ -23,7 +23,7 @@ def await_round(federation: Federation, number: int) -> None:
 
 
 def status_of(federation: Federation) -> dict[str, Any]:
-    head, founding = federation.follower.head, federation.follower.consent.founding
+    head, founding = federation.follower.head, federation.follower.founding
     assert head is not None
     return _status(federation.history, Head(head.number, head.hash), founding)
 

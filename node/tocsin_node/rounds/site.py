@@ -21,6 +21,7 @@ from tocsin_node.devices.gateway import Gateway
 from tocsin_node.learning.learner import Learner
 from tocsin_node.learning.view import RoundView
 from tocsin_node.rounds.once_per_round import OncePerRound
+from tocsin_node.rounds.pace import Pace
 from tocsin_sealing import Sealer
 
 log = logging.getLogger(__name__)
@@ -41,11 +42,16 @@ class Site:
         self._federation, self._models, self._clock = federation, models, clock
         self._opened, self._learner, self._gateway = opened, learner, gateway
         self._once = OncePerRound(state / "update.journal", "update")
+        self._pace = Pace(federation, state / "pace.journal")
         self._sealer: Sealer | None = None
         self._recognised: Posting | None = None
 
     def submit_update(self) -> None:
-        if not (round_ := self._due(Phase.SUBMIT)) or self._awaits_devices(round_):
+        if (
+            not (round_ := self._due(Phase.SUBMIT))
+            or not self._pace.admits(round_)
+            or self._awaits_devices(round_)
+        ):
             return
         me = self._federation.me.number
         envelopes = Envelopes(self._federation.history, round_)

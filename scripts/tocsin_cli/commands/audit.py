@@ -179,7 +179,7 @@ def prune(
     from tocsin_node.member.archives import remember
 
     member = open_directory(directory)
-    federation = member.federation(keep=keep, signing=False)
+    federation = member.federation(keep=keep, signing=False, exact=True)
     with Bundle(path) as bundle:
         if not audit_ledger(bundle).sound:
             refusal = f"Nothing was unpinned: {path} fails the audit, and `tocsin audit {path}` says why."

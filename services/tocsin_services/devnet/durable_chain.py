@@ -24,6 +24,7 @@ MAX_ANSWER_BYTES = 32 << 20
 MAX_TRANSACTION_BYTES = 128 * 1024
 _CACHE_BYTES = 8 << 20
 _CACHE_ENTRY_BYTES = 200  # what an entry costs beyond its text
+_CACHED_BLOCKS = 128
 _CALL_SECONDS = 60
 _PATIENCE_SECONDS = 5
 
@@ -60,6 +61,8 @@ class DurableChain:
         self._timestamp = settings.genesis_time
         self._cache: dict[str, str] = {}
         self._cached_bytes = 0
+        self._blocks: dict[str, str] = {}
+        """Every member fetches each new block, and a mined block never changes."""
         self.ready = asyncio.Event()
         self.engine: RunningEngine = start_engine(children, directory, settings, plain=False)
 
@@ -84,10 +87,14 @@ class DurableChain:
     async def read(self, method: str, params: list[Any]) -> str:
         """The result as JSON. Many processes poll for the same answers, which only a block changes."""
         key = json.dumps([method, params])
-        if (known := self._cache.get(key)) is not None:
+        if (known := self._cache.get(key) or self._blocks.get(key)) is not None:
             return known
         async with self._engine_turn():
             result = self._cache.get(key) or json.dumps(await self._call(method, *params))
+            if key.startswith('["eth_getBlockByNumber", ["0x') and result != "null":
+                self._blocks[key] = result
+                if len(self._blocks) > _CACHED_BLOCKS:
+                    del self._blocks[next(iter(self._blocks))]
             size = len(key) + len(result) + _CACHE_ENTRY_BYTES
             if size <= _CACHE_BYTES and method != "eth_estimateGas" and '"pending"' not in key:
                 if self._cached_bytes + size > _CACHE_BYTES:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tests.support.chains import eventually
 from tocsin_ledger import rules
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.blobs.blob import Blob, raw_cid, sha256
@@ -15,6 +16,7 @@ from tocsin_ledger.ethereum.rpc import Chain
 from tocsin_ledger.governance import changes
 from tocsin_ledger.governance.ceremony import Ceremony
 from tocsin_ledger.governance.join_request import JoinRequest
+from tocsin_ledger.member.follower import ChainFollower
 from tocsin_ledger.member.sender import Sender
 from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.rounds.checkpoints import encode_checkpoint, hash_of
@@ -89,6 +91,15 @@ class Cast:
             for site, share in self.key_shares[modulus].items()
         }
         return Ceremony(modulus=modulus, shares=wrapped)
+
+    def believe_the_chain(self):
+        """Members stop at a forgery, and the cast must play on for the audit to find it."""
+        self.federation.follower = ChainFollower(self.chain, self.federation.addresses, wary=False)
+
+    def impersonate(self, call):
+        self.believe_the_chain()
+        digest = self.chain.request("eth_sendTransaction", call)
+        eventually(lambda: self.chain.request("eth_getTransactionReceipt", digest))
 
     @property
     def history(self):

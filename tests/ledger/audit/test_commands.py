@@ -201,11 +201,11 @@ def test_a_forged_approval_is_a_finding_of_the_live_audit_and_stops_members(new_
     victim = cast.actors[1].request.account
     cast.chain.request("anvil_impersonateAccount", victim)
     call = {"from": victim, "to": cast.federation.addresses.members, "data": to_hex(data)}
-    cast.admin._wait([cast.chain.request("eth_sendTransaction", call)], 10**9)
+    cast.impersonate(call)
 
     code, report = run("audit", "--json")
     assert (code, [(f["member"], f["rule"]) for f in report["findings"]]) == (1, [("site-1", "sender")])
     assert run("export", "ledger.zip")[0] == 0
     assert not audit_bundle(tmp_path / "ledger.zip").sound
     code, text = run("status")
-    assert code == 2 and "an approval that no keyholder signed" in text
+    assert code == 2 and "ChangeApproved was not signed by this member" in text

@@ -165,7 +165,7 @@ def test_a_sender_that_the_chain_impersonated_is_found(cast, audit):
     data = interface("Rounds").encode_call("submit", 1, blob.hash, blob.cid)
     cast.chain.request("anvil_impersonateAccount", victim)
     call = {"from": victim, "to": cast.federation.addresses.rounds, "data": to_hex(data), "gas": hex(10**6)}
-    cast.admin._wait([cast.chain.request("eth_sendTransaction", call)], 10**9)
+    cast.impersonate(call)
     cast.play()
     assert said(audit().findings) == {(1, "site-1", "sender")}
 
@@ -178,6 +178,7 @@ def test_trust_that_the_chain_rewrote_in_storage_is_found(cast, audit):
     slot = next(
         s for s in arrays if cast.chain.number("eth_getStorageAt", contract, s, "latest") & 0xFFFF == first
     )
+    cast.believe_the_chain()
     cast.chain.request("anvil_setStorageAt", contract, slot, to_hex((first - 1000).to_bytes(32)))
     cast.play()
     (finding,) = audit().findings

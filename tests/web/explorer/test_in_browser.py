@@ -110,7 +110,7 @@ def test_a_live_page_follows_the_round_and_keeps_the_keyboard_s_place(lab, rewin
         assert page.inner_text("#moment") == "Between rounds"
         page.focus(".grid a[href='/sites/1']")
 
-        lab.federation.chain.request("evm_increaseTime", 3600)
+        lab.skip_interval()
         lab.federation.chain.request("evm_mine")
         lab.start()
         lab.sites[0].do("submit_update")

@@ -25,8 +25,12 @@ def watch_of(source: Source) -> Watch:
     if isinstance(source, Path):
         return watch_of(Directory(source)) if source.is_dir() else BundleWatch(source)
     if isinstance(source, Directory):
-        return LiveWatch(lambda: source.federation(keep=1, signing=False), lambda: earlier_bundles(source))
-    return LiveWatch(lambda: Federation(source.chain, source.ipfs, source.addresses.rounds, keep=1))
+        return LiveWatch(
+            lambda: source.federation(keep=1, signing=False, wary=False), lambda: earlier_bundles(source)
+        )
+    return LiveWatch(
+        lambda: Federation(source.chain, source.ipfs, source.addresses.rounds, keep=1, wary=False)
+    )
 
 
 @contextmanager

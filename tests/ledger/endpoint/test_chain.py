@@ -1,13 +1,9 @@
-"""The client against a real Anvil, behind a proxy with the habits of other endpoints."""
+"""The client against a real Anvil."""
 
-import base64
-import json
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-import requests
 
 from tests.contracts.driver import Driver
 from tocsin_ledger.errors import LedgerError, Unreachable
@@ -15,9 +11,7 @@ from tocsin_ledger.ethereum.accounts import new_account
 from tocsin_ledger.ethereum.rpc import Chain
 from tocsin_ledger.member.follower import ChainFollower
 from tocsin_ledger.member.sender import Sender
-from tocsin_ledger.terms import Phase, Terms
-
-LONGEST_RANGE = 3
+from tocsin_ledger.terms import Terms
 
 
 @pytest.fixture(scope="module")
@@ -29,53 +23,6 @@ def deployed(anvil, devnet):
 def d(deployed):
     with deployed.undone():
         yield deployed
-
-
-@pytest.fixture
-def fussy(anvil):
-    """Wants a password or token, limits log ranges, and has a pre-London proof-of-authority chain's headers."""
-    allowed = {"Bearer secret", "Basic " + base64.b64encode(b"user:secret").decode()}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if self.headers["Authorization"] not in allowed:
-                return self.send_error(401)
-            query = call["params"][0] if call["method"] == "eth_getLogs" else None
-            if query and int(query["toBlock"], 16) - int(query["fromBlock"], 16) >= LONGEST_RANGE:
-                answer = {
-                    "jsonrpc": "2.0",
-                    "id": call["id"],
-                    "error": {"code": -32005, "message": "too wide"},
-                }
-            else:
-                answer = requests.post(anvil.rpc_url, json=call).json()
-            if call["method"] == "eth_getBlockByNumber" and answer["result"]:
-                answer["result"]["extraData"] = "0x" + "ab" * 400
-                del answer["result"]["baseFeePerGas"]
-            self.send_response(200)
-            self.end_headers()
-            return self.wfile.write(json.dumps(answer).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def test_a_fussy_endpoint_gives_the_same_history_and_takes_transactions(d, fussy):
-    d.reach(Phase.COMMIT)
-    for chain in (Chain(f"http://user:secret@{fussy}"), Chain(f"http://{fussy}", token="secret")):
-        follower = ChainFollower(chain, d.admin.addresses)
-        follower.poll()
-        assert (follower.history.rounds, follower.history.members) == (d.history.rounds, d.history.members)
-    assert Sender(chain, d.accounts[0]).send(new_account().address, value=1)["type"] == "0x0"
-    with pytest.raises(Unreachable, match="credentials") as caught:
-        Chain(f"http://user:wrong@{fussy}").head()
-    assert "wrong" not in str(caught.value)
 
 
 def test_events_wait_for_their_confirmations(d):
