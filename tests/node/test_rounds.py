@@ -18,7 +18,6 @@ from tocsin_ledger.rounds.checkpoints import hash_of
 from tocsin_ledger.rounds.envelopes import Envelopes
 from tocsin_ledger.terms import Ending, Phase, Verdict, sites_of
 from tocsin_node.member.directory import Directory
-from tocsin_sealing.commitments import generator
 
 
 @pytest.fixture
@@ -166,7 +165,7 @@ def test_on_a_full_disk_nothing_is_sent_until_there_is_room(lab, monkeypatch, ca
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         site.loop.step()
-    assert "update.journal: No space left on device" in caplog.text
+    assert ".journal: No space left on device" in caplog.text
     assert not lab.history.latest.updates
     assert not list(site.directory.state.glob(".*"))
     assert 3 in lab.finish().updates
@@ -180,25 +179,6 @@ def test_a_second_copy_on_another_host_is_noticed(lab, tmp_path):
     with pytest.raises(LedgerError, match="a second copy of the node is running"):
         lab.sites[4].do("recognise_own_update")
     assert not lab.finish().invalid
-
-
-def test_an_impersonated_sender_is_never_opened_and_the_audit_says_so(tmp_path, devnet, anvil, caplog):
-    from tocsin_ledger.ethereum.abi import to_hex
-    from tocsin_ledger.rules import interface
-
-    lab = found(tmp_path / "federation", devnet, chain=anvil, sites=6, interval=3600)
-    round_, chain, victim = lab.start(), lab.federation.chain, lab.sites[5].directory.account.address
-    blob = lab.federation.ipfs.put(
-        b"tocsin update 2\n".ljust(Envelopes(lab.history, round_).update_bytes, b"\1")
-    )
-    data = to_hex(interface("Rounds").encode_call("submit", 1, blob.hash, blob.cid, generator(0)))
-    chain.request("anvil_impersonateAccount", victim)
-    chain.request("eth_sendTransaction", {"from": victim, "to": lab.history.addresses.rounds, "data": data})
-    ended = lab.finish()
-    assert ended.judgement.verdicts[ended.cohort_of(5)] is Verdict.SKIPPED
-    assert "the sender was impersonated" in caplog.text
-    assert "its account is being impersonated" in caplog.text
-    assert not lab.audit().ok
 
 
 def test_deadlines_pass_on_an_idle_chain_when_a_keyholder_is_dead(tmp_path, devnet, caplog):

@@ -5,11 +5,10 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
-from tocsin_ledger.record.rebuilding import sums_of
-
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.model_store import ModelStore
+from tocsin_ledger.record.rebuilding import sums_of
 from tocsin_ledger.record.types import Round
 from tocsin_ledger.rounds.checkpoints import hash_of
 from tocsin_ledger.rules import STEPS, pledge_of
