@@ -128,6 +128,7 @@ def test_five_liars_of_six_can_make_neither_a_false_sum_nor_a_false_model_stand(
         round_ = lab.run_to(Phase.OPEN)
         for keyholder in liars[:3]:
             keyholder.do("give_totals")
+        liars[0].federation.poll()
         first, *rest = liars[0].owner("open_sums").sums(liars[0].federation.history.latest).open([0])[0]
         with pytest.raises(Refused) as refusal:
             liars[0].federation.call(

@@ -1,17 +1,18 @@
 """Finds a federation on a chain, and keeps its history up to date."""
 
 import logging
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from eth_utils.address import to_checksum_address
 
 from tocsin_ledger.errors import LedgerError, Unreachable
-from tocsin_ledger.ethereum.abi import Interface
+from tocsin_ledger.ethereum.abi import Event, Interface
 from tocsin_ledger.ethereum.rpc import BlockSummary, Chain
 from tocsin_ledger.member.endpoint_checks import Founding, Witness
 from tocsin_ledger.member.feed import Feed
-from tocsin_ledger.member.reading import LedgerReading
+from tocsin_ledger.member.reading import LedgerReading, events_of
 from tocsin_ledger.member.reading_cache import ReadingCache
 from tocsin_ledger.record.history import History
 from tocsin_ledger.rules import VERSIONS, for_version
@@ -126,6 +127,14 @@ class ChainFollower:
         changed = reading is not self._shown or reading.played != played
         self._shown, self.head = reading, target
         return changed
+
+    def events(self) -> Iterator[Event]:
+        """The whole ledger once more, as the endpoint shows it now. Nothing in it is checked."""
+        addresses = self.history.addresses
+        feed = Feed(self.chain, addresses, None, self.head or self.chain.head())
+        for block in feed.blocks(signed=False, founded=True):
+            for shown in block.transactions:
+                yield from (event for _, event in events_of(addresses, block, shown))
 
     def _catch_up(self, target: BlockSummary) -> LedgerReading:
         """If the chain changes under it, the next poll finds that the last block read is gone."""

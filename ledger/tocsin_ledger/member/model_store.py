@@ -55,7 +55,7 @@ class ModelStore:
 
     @classmethod
     def of(cls, federation: Federation, folder: Path) -> Self:
-        return cls(lambda: federation.history, federation.ipfs, folder)
+        return cls(lambda: federation.history, federation.ipfs, folder, federation.follower.events)
 
     def candidates(self, round_: Round) -> list[Weights]:
         return self._candidates(round_, self.weights(round_.parent))

@@ -26,6 +26,18 @@ class LoggedTransaction(Transaction):
         self.succeeded, self.gas = True, 0
 
 
+def events_of(addresses: Addresses, block: ShownBlock, shown: ShownTransaction) -> list[tuple[str, Event]]:
+    """Each with the name of the contract that it is shown to come from."""
+    emitters, interface = addresses.emitters(), for_version(addresses.version).interface
+    if any(log.address not in emitters for log in shown.logs):
+        raise LedgerError("It shows another contract's event as the federation's.")
+    return [
+        (name, interface(name).decode_event(log.topics, log.data, block.number, shown.hash))
+        for log in shown.logs
+        if (name := emitters[log.address])
+    ]
+
+
 @dataclass
 class LedgerReading:
     history: History
@@ -49,16 +61,9 @@ class LedgerReading:
 
     def play(self, block: ShownBlock, wary: bool) -> None:
         """A transaction's events reach the history only once all of them have passed."""
-        history, emitters = self.history, self.history.addresses.emitters()
-        interface = for_version(history.addresses.version).interface
+        history = self.history
         for shown in block.transactions:
-            if any(log.address not in emitters for log in shown.logs):
-                raise LedgerError("It shows another contract's event as the federation's.")
-            events = [
-                (name, interface(name).decode_event(log.topics, log.data, block.number, shown.hash))
-                for log in shown.logs
-                if (name := emitters[log.address])
-            ]
+            events = events_of(history.addresses, block, shown)
             for contract, event in self._checked(shown, events, block.time) if wary else events:
                 history.apply(event)
                 self.founding.add(event)
