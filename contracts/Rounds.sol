@@ -8,7 +8,7 @@ import {Standings} from "./rounds/Standings.sol";
 import {Ending, Origin, Phase, Shape, Terms} from "./rounds/Terms.sol";
 import {Rules} from "./Rules.sol";
 import {Sites} from "./rules/Sites.sol";
-import {Outcome, Standing} from "./rules/Types.sol";
+import {Outcome} from "./rules/Types.sol";
 import {Verifier} from "./Verifier.sol";
 
 /// @title A federation's rounds: submit, open, score, commit.
@@ -103,8 +103,8 @@ contract Rounds is Scores, Models, Standings {
         } else if (!_revealing) {
             return _openStage(_phase, true, acted, 0);
         } else {
-            _withheld |= _awaited;
-            if (judged) ending = _choose();
+            _withheld |= _awaited();
+            if (judged) ending = _choose(acted & ~_dissenters);
             else if (_judge(acted)) return _openStage(Phase.Commit, false, _scorers & ~_withheld, ~acted);
             else (ending, judged) = (Ending.NothingAccepted, true);
         }
@@ -125,7 +125,7 @@ contract Rounds is Scores, Models, Standings {
         if (lineUp.sites == 0) return false;
 
         bool regroup = lineUp.regroups != _regroups;
-        (Standing[] memory dealt, uint256[] memory cohorts, uint256 scorers) = _rules.deal(
+        (uint256[] memory dealt, uint256[] memory cohorts, uint256 scorers) = _rules.deal(
             _round + 1,
             _terms.cohortSize,
             lineUp.sites,
@@ -146,7 +146,7 @@ contract Rounds is Scores, Models, Standings {
 
     function _judge(uint256 reporters) private returns (bool anyWeight) {
         (uint8[] memory verdicts, uint16[] memory weights, uint256 aside) = _rules.judge(
-            _cohorts,
+            _rosters(),
             _opened,
             _gather(_reports, reporters)
         );
@@ -157,20 +157,19 @@ contract Rounds is Scores, Models, Standings {
         }
     }
 
-    function _choose() private returns (Ending) {
-        uint256 backers = _takeBackers();
+    function _choose(uint256 backers) private returns (Ending) {
         if (!backers.atLeast(_quorum)) return Ending.NoAgreement;
         uint8 step = _rules.choose(_aside, _gather(_ballots, backers));
         if (step == 0) return Ending.NoGain;
 
-        (uint256[] memory coefficients, uint256 divisor) = _rules.mix(_cohorts, _weights, step);
-        _commit(step, _candidates[step - 1], backers, coefficients, divisor);
+        (uint256[] memory coefficients, uint256 divisor) = _rules.mix(_rosters(), _weights, step);
+        _commit(step, _candidates[step], backers, coefficients, divisor);
         return Ending.Committed;
     }
 
     function _finish(Ending ending, bool judged) private {
         Outcome memory outcome;
-        (outcome.sites, outcome.cohorts, outcome.faulty) = (_sites, _cohorts, _withheld);
+        (outcome.sites, outcome.cohorts, outcome.faulty) = (_sites, _rosters(), _withheld);
         (outcome.missed, outcome.invalid) = _blame();
         if (judged) outcome.verdicts = _verdicts;
         else outcome.verdicts = new uint8[](_cohortCount);

@@ -3,6 +3,7 @@ pragma solidity 0.8.30;
 
 import {Cohorts} from "./rules/Cohorts.sol";
 import {Gate} from "./rules/Gate.sol";
+import {Packed} from "./rules/Packed.sol";
 import {Trust} from "./rules/Trust.sol";
 import {Outcome, Report, Standing} from "./rules/Types.sol";
 
@@ -11,9 +12,16 @@ import {Outcome, Report, Standing} from "./rules/Types.sol";
 /// @dev The caller sees to it that cohorts are disjoint, that every site has a standing and every cohort a verdict,
 /// and that reports and ballots have the right length and number 1 to 15. Within that, no input makes a call revert.
 contract Rules {
+    /// @notice A standing as the one word in which every other function takes and gives it.
+    function pack(Standing memory standing) external pure returns (uint256 word) {
+        return Packed.pack(standing);
+    }
+
     /// @notice The standing of a site admitted for the first time.
-    function newcomer() external pure returns (Standing memory standing) {
+    function newcomer() external pure returns (uint256 word) {
+        Standing memory standing;
         standing.trust = Trust.FIRST_TRUST;
+        return Packed.pack(standing);
     }
 
     /// @notice The standings, cohorts and scorers of a round. No cohorts means that no round can start.
@@ -24,10 +32,11 @@ contract Rules {
         uint256 sites,
         uint256 resting,
         bool regroup,
-        Standing[] memory standings
-    ) external pure returns (Standing[] memory updated, uint256[] memory cohorts, uint256 scorers) {
+        uint256[] calldata words
+    ) external pure returns (uint256[] memory updated, uint256[] memory cohorts, uint256 scorers) {
+        Standing[] memory standings = Packed.unpackAll(words);
         (cohorts, scorers) = Cohorts.deal(round, cohortSize, sites, resting, regroup, standings);
-        updated = standings;
+        updated = Packed.packAll(standings);
     }
 
     /// @notice Each cohort's verdict and weight, and the scorers whose objections do not count.
@@ -56,10 +65,11 @@ contract Rules {
     /// @notice The standings after a round.
     function settle(
         uint32 round,
-        Standing[] memory standings,
+        uint256[] calldata words,
         Outcome calldata outcome
-    ) external pure returns (Standing[] memory updated) {
+    ) external pure returns (uint256[] memory updated) {
+        Standing[] memory standings = Packed.unpackAll(words);
         Trust.settle(round, standings, outcome);
-        return standings;
+        return Packed.packAll(standings);
     }
 }

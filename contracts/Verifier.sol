@@ -2,12 +2,16 @@
 pragma solidity 0.8.30;
 
 import {Ingredient, Recipe, Shape} from "./rounds/Terms.sol";
+import {Sites} from "./rules/Sites.sol";
 import {Curve, Point} from "./verifier/Curve.sol";
 import {Generators} from "./verifier/Generators.sol";
 import {Weights} from "./verifier/Weights.sol";
 
+/// @dev Where the chain over a round's commitments starts. Filling an empty slot would cost four times as much.
+bytes32 constant FIRST_LINK = bytes32(uint256(1));
+
 /// @title The arithmetic of aggregation: sums against commitments, and models against sums.
-/// @notice `Rounds` creates it, and vouches for every commitment and recipe that it is given.
+/// @notice `Rounds` creates it, and vouches for every roster, chain and recipe that it is given.
 /// @dev A sum is a list of scalars, whose digits are the weights' levels. A slice is `SLICE_SCALARS` of them, or the
 /// weights that they stand for. A digest is a chain of hashes over slices, so a model of any allowed size can be worked
 /// out in calls of bounded size, and the slices shown can be held to the whole at the end.
@@ -23,6 +27,7 @@ contract Verifier {
     }
 
     uint256 private constant SLICE_SCALARS = 16;
+    uint256 private constant SUBMISSION_BYTES = 65;
     uint256 private constant MAX_ROSTER = 128;
     /// @dev With its blinding, the longest sum that one call can check within 2^24 gas.
     uint256 private constant MAX_SCALARS = 1024;
@@ -52,12 +57,12 @@ contract Verifier {
     function accuse(uint8 member, bytes calldata encoded, bytes calldata parent) external {
         if (msg.sender != _rounds) revert NotRounds();
         Recipe memory recipe = abi.decode(encoded, (Recipe));
-        if (parent.length != 4 * _shape.weights || sha256(parent) != recipe.parent) revert WrongEvidence();
+        if (parent.length != 4 * _shape.weights || sha256(parent) != recipe.descent.parent) revert WrongEvidence();
 
         (, uint256 slots, ) = _packing(recipe.largest);
         Case storage plea = _cases[member];
         (plea.recipe, plea.slices, plea.parentChain, plea.modelChain) = (keccak256(encoded), 0, 0, 0);
-        plea.parent = _digest(parent, 4 * slots * SLICE_SCALARS);
+        plea.parent = _digest(0, parent, 4 * slots * SLICE_SCALARS);
     }
 
     function recompute(uint8 member, bytes calldata encoded, bytes calldata parent, bytes calldata sums) external {
@@ -71,10 +76,10 @@ contract Verifier {
         uint256[] memory totals = new uint256[]((width / 32) * slots);
         for (uint256 i; i < recipe.ingredients.length; ++i) {
             bytes calldata slice = sums[i * width:(i + 1) * width];
-            plea.sumChains[i] = _link(plea.slices == 0 ? bytes32(0) : plea.sumChains[i], slice);
+            plea.sumChains[i] = _digest(plea.slices == 0 ? bytes32(0) : plea.sumChains[i], slice, width);
             _addDigits(totals, slice, recipe.ingredients[i].coefficient, radix, slots);
         }
-        plea.parentChain = _link(plea.parentChain, parent);
+        plea.parentChain = _digest(plea.parentChain, parent, parent.length);
         plea.modelChain = keccak256(bytes.concat(plea.modelChain, _moved(parent, totals, recipe)));
         ++plea.slices;
     }
@@ -87,22 +92,25 @@ contract Verifier {
         for (uint256 i; i < recipe.ingredients.length; ++i) {
             if (plea.sumChains[i] != recipe.ingredients[i].sum) revert WrongEvidence();
         }
-        if (_digest(model, 4 * slots * SLICE_SCALARS) != plea.modelChain) revert WrongEvidence();
-        if (sha256(model) == recipe.model) revert ModelIsTrue();
+        if (_digest(0, model, 4 * slots * SLICE_SCALARS) != plea.modelChain) revert WrongEvidence();
+        if (sha256(model) == recipe.descent.model) revert ModelIsTrue();
     }
 
-    /// @notice Fails unless each sum, with its blinding last, opens its commitment.
+    /// @notice Fails unless each sum, with its blinding last, opens the sum of its roster's commitments.
     /// @dev Sums and commitments are folded alike, by the powers of a number that depends on them all. So one check
     /// does for all, and errors cancel only by a chance of about 2^-246.
-    function checkSums(uint8 largest, Point[] calldata commitments, bytes calldata sums)
-        external
-        view
-        returns (bytes32[] memory digests)
-    {
+    function checkSums(
+        uint8 largest,
+        uint256[] calldata rosters,
+        bytes32 chain,
+        bytes calldata submissions,
+        bytes calldata sums
+    ) external view returns (bytes32[] memory digests) {
+        Point[] memory commitments = _addUp(rosters, chain, submissions);
         (, , uint256 scalars) = _packing(largest);
         uint256 width = 32 * (scalars + 1);
         if (sums.length != width * commitments.length) revert WrongSums();
-        uint256 challenge = uint256(keccak256(abi.encode(commitments, sums))) % Curve.ORDER;
+        uint256 challenge = uint256(keccak256(bytes.concat(keccak256(abi.encode(commitments)), sums))) % Curve.ORDER;
 
         digests = new bytes32[](commitments.length);
         uint256[] memory folded = new uint256[](scalars + 1);
@@ -112,10 +120,28 @@ contract Verifier {
             _fold(folded, sum, power);
             (x, y) = Curve.addMultiple(x, y, commitments[i].x, commitments[i].y, power);
             power = mulmod(power, challenge, Curve.ORDER);
-            digests[i] = _digest(sum[:width - 32], 32 * SLICE_SCALARS);
+            digests[i] = _digest(0, sum[:width - 32], 32 * SLICE_SCALARS);
         }
         (uint256 u, uint256 v) = Generators.commit(_generators, folded);
         if (u != x || v != y) revert WrongSums();
+    }
+
+    function _addUp(uint256[] calldata rosters, bytes32 chain, bytes calldata submissions)
+        private
+        view
+        returns (Point[] memory totals)
+    {
+        if (_digest(FIRST_LINK, submissions, SUBMISSION_BYTES) != chain) revert WrongSums();
+        totals = new Point[](rosters.length);
+        for (uint256 start; start < submissions.length; start += SUBMISSION_BYTES) {
+            uint256 site = uint8(submissions[start]);
+            for (uint256 i; i < rosters.length; ++i) {
+                if (!Sites.has(rosters[i], site)) continue;
+                (uint256 x, uint256 y) = abi.decode(submissions[start + 1:], (uint256, uint256));
+                (totals[i].x, totals[i].y) = Curve.addMultiple(totals[i].x, totals[i].y, x, y, 1);
+                break;
+            }
+        }
     }
 
     function _caseOf(uint8 member, bytes calldata encoded) private view returns (Case storage plea, Recipe memory) {
@@ -165,7 +191,7 @@ contract Verifier {
     {
         unchecked {
             for (uint256 row; row < scalars.length / 32; ++row) {
-                uint256 rest = _word(scalars, row);
+                uint256 rest = uint256(bytes32(scalars[32 * row:]));
                 for (uint256 place = row * slots; place < (row + 1) * slots; ++place) {
                     totals[place] += times * (rest % radix);
                     rest /= radix;
@@ -176,28 +202,34 @@ contract Verifier {
 
     /// @dev A scalar beyond the order would open the same commitment with other digits.
     function _fold(uint256[] memory folded, bytes calldata sum, uint256 power) private pure {
-        for (uint256 i; i < folded.length; ++i) {
-            uint256 scalar = _word(sum, i);
-            if (scalar >= Curve.ORDER) revert WrongSums();
-            folded[i] = addmod(folded[i], mulmod(scalar, power, Curve.ORDER), Curve.ORDER);
-        }
-    }
-
-    function _digest(bytes calldata data, uint256 width) private pure returns (bytes32 chain) {
-        for (uint256 place; place < data.length; place += width) {
-            chain = _link(chain, data[place:place + width < data.length ? place + width : data.length]);
-        }
-    }
-
-    function _link(bytes32 chain, bytes calldata slice) private pure returns (bytes32) {
-        return keccak256(bytes.concat(chain, slice));
-    }
-
-    /// @dev The callers have checked the length.
-    function _word(bytes calldata data, uint256 index) private pure returns (uint256 word) {
+        uint256 order = Curve.ORDER;
+        bool reduced = true;
+        // Bounds checks would treble the cost. The caller has checked the length.
         // solhint-disable-next-line no-inline-assembly
         assembly ("memory-safe") {
-            word := calldataload(add(data.offset, shl(5, index)))
+            let end := add(sum.offset, sum.length)
+            for { let word := sum.offset } lt(word, end) { word := add(word, 0x20) } {
+                folded := add(folded, 0x20)
+                let scalar := calldataload(word)
+                reduced := and(reduced, lt(scalar, order))
+                mstore(folded, addmod(mload(folded), mulmod(scalar, power, order), order))
+            }
         }
+        if (!reduced) revert WrongSums();
+    }
+
+    /// @dev Extends a chain by each piece of `width` bytes in turn. The last may be shorter.
+    function _digest(bytes32 chain, bytes calldata data, uint256 width) private pure returns (bytes32) {
+        // solhint-disable-next-line no-inline-assembly
+        assembly ("memory-safe") {
+            let free := mload(0x40)
+            for { let done := 0 } lt(done, data.length) { done := add(done, width) } {
+                if gt(add(done, width), data.length) { width := sub(data.length, done) }
+                mstore(free, chain)
+                calldatacopy(add(free, 0x20), add(data.offset, done), width)
+                chain := keccak256(free, add(width, 0x20))
+            }
+        }
+        return chain;
     }
 }

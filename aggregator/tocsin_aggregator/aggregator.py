@@ -6,14 +6,13 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Self
 
-from tocsin_ledger.record.rebuilding import refuting_calls
-
 from tocsin_aggregator.stand_in import patience, turn
 from tocsin_ledger.blobs.blob import Blob
 from tocsin_ledger.member.duties import Duty
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.model_store import FalseModel, ModelStore
 from tocsin_ledger.member.phase_age import PhaseClock
+from tocsin_ledger.record.rebuilding import refuting_calls
 from tocsin_ledger.record.types import Round
 from tocsin_ledger.rounds.checkpoints import encode_checkpoint
 from tocsin_ledger.rounds.faults import Fault
@@ -75,7 +74,7 @@ class Aggregator:
         if not shut or not self._is_my_turn("open", round_.number, haste):
             return
         if opened := self.sums(round_).open(shut):
-            for arguments in opening_calls(round_.number, opened):
+            for arguments in opening_calls(round_.number, opened, round_.commitments):
                 self.federation.call("Rounds", "open", *arguments)
             log.info(
                 "Opened %d of %d cohorts.", len(opened), len(round_.cohorts), extra={"round": round_.number}

@@ -3,7 +3,7 @@ pragma solidity 0.8.30;
 
 import {Sites} from "../rules/Sites.sol";
 import {Sums} from "./Sums.sol";
-import {Ingredient, Recipe} from "./Terms.sol";
+import {Descent, Ingredient, Recipe} from "./Terms.sol";
 
 /// @title The line of models, and how one member brings down a false one.
 /// @notice Scorers name a model by its hash, and the contract keeps the hash of its recipe. At any later time a member
@@ -38,14 +38,14 @@ abstract contract Models is Sums {
 
     /// @notice Opens the caller's case against a model, in place of any that it had, with the parent's bytes.
     function accuse(bytes calldata recipe, bytes calldata parent) external {
-        (uint8 member, ) = _plead(recipe);
+        uint8 member = _plead(recipe);
         _verifier.accuse(member, recipe, parent);
         emit ModelAccused(member, recipe, parent);
     }
 
     /// @notice Works out the next slice of the model, from that slice of the parent and of each ingredient's sum.
     function recompute(bytes calldata recipe, bytes calldata parent, bytes calldata sums) external {
-        (uint8 member, ) = _plead(recipe);
+        uint8 member = _plead(recipe);
         _verifier.recompute(member, recipe, parent, sums);
         emit SliceRecomputed(member, recipe, parent, sums);
     }
@@ -53,10 +53,11 @@ abstract contract Models is Sums {
     /// @notice Ends the case with the bytes that the slices make up. If they are not the model that was committed,
     /// that model falls with all its descendants, and its parent is the latest model again.
     function refute(bytes calldata recipe, bytes calldata model) external {
-        (uint8 member, Recipe memory fallen) = _plead(recipe);
+        uint8 member = _plead(recipe);
         _verifier.convict(member, recipe, model);
         emit TrueModelShown(member, recipe, model);
 
+        Descent memory fallen = _descentOf(recipe);
         _setLatest(fallen.height - 1, fallen.parentRound, fallen.parent);
         emit ModelRefuted(fallen.round, member, fallen.parentRound, fallen.parent, fallen.backers);
         _afterRefutation(fallen.backers);
@@ -72,19 +73,8 @@ abstract contract Models is Sums {
         internal
     {
         uint32 height = _height + 1;
-        bytes memory recipe = abi.encode(
-            Recipe(
-                _round,
-                height,
-                model,
-                _modelRound,
-                _model,
-                backers,
-                _largestRoster(),
-                divisor,
-                _ingredients(coefficients)
-            )
-        );
+        Descent memory descent = Descent(_round, height, model, _modelRound, _model, backers);
+        bytes memory recipe = abi.encode(Recipe(descent, _largest, divisor, _ingredients(coefficients)));
         _recipes[height] = keccak256(recipe);
         _setLatest(height, _round, model);
         emit ModelCommitted(_round, step, model, recipe);
@@ -107,9 +97,14 @@ abstract contract Models is Sums {
         }
     }
 
-    function _plead(bytes calldata encoded) private view returns (uint8 member, Recipe memory recipe) {
+    function _plead(bytes calldata recipe) private view returns (uint8 member) {
         member = _members.presentNumberOf(msg.sender);
-        recipe = abi.decode(encoded, (Recipe));
-        if (recipe.height > _height || _recipes[recipe.height] != keccak256(encoded)) revert NotStanding();
+        uint32 height = _descentOf(recipe).height;
+        if (height > _height || _recipes[height] != keccak256(recipe)) revert NotStanding();
+    }
+
+    /// @dev It comes first in a recipe, after one word of offset.
+    function _descentOf(bytes calldata recipe) private pure returns (Descent memory) {
+        return abi.decode(recipe[32:], (Descent));
     }
 }

@@ -11,15 +11,17 @@ import {Turns} from "./Turns.sol";
 abstract contract Scores is Turns {
     using Sites for uint256;
 
-    /// @dev Of this stage only for the scorers that are due to reveal.
-    mapping(uint256 site => bytes32) private _pledges;
     mapping(uint256 site => bytes) internal _reports;
     mapping(uint256 site => bytes) internal _ballots;
 
-    /// @dev A claim names its round, so no support carries over.
-    mapping(bytes32 claim => uint256 sites) private _support;
-    /// @dev Those that last reached a quorum, perhaps in an earlier round.
-    bytes32[] internal _candidates;
+    /// @dev The leading claim is the round's first, until another has a quorum. A claim is the hash of a round and
+    /// its candidates, so no support carries over.
+    uint32 private _claimRound;
+    bytes28 private _leadingClaim;
+    mapping(uint256 step => bytes32) internal _candidates;
+    /// @dev The voters that did not name the leading claim. Only they need be counted, which is rare.
+    uint256 internal _dissenters;
+    mapping(bytes28 claim => uint256 sites) private _support;
 
     event Pledged(uint32 indexed round, Phase phase, uint8 site, bytes32 digest);
     event ScoresReported(uint32 indexed round, uint8 site, bytes32 salt, bytes scores);
@@ -27,11 +29,11 @@ abstract contract Scores is Turns {
 
     error BrokenPledge(uint8 member);
 
-    /// @notice Records the hash of a report or a ballot. `_checkPledge` says how it is made.
+    /// @notice Records the hash of a report or a ballot. `_checkPledge` says how it is made. Its first 30 bytes bind.
     function pledge(uint32 round, Phase phase, bytes32 digest) external {
         _expect(round, Phase.Score, Phase.Commit);
         uint8 site = _takeTurn(round, phase, false);
-        _pledges[site] = digest;
+        _seats[msg.sender].pledge = bytes30(digest);
         emit Pledged(round, phase, site, digest);
         _closeIfAllActed();
     }
@@ -56,16 +58,9 @@ abstract contract Scores is Turns {
         _checkPledge(site, salt, named, scores);
 
         _ballots[site] = scores;
-        if ((_support[_claim(named)] |= Sites.only(site)).count() == _quorum) _candidates = named;
+        _count(site, named);
         emit BallotCast(round, site, salt, named, scores);
         _closeIfAllActed();
-    }
-
-    /// @return sites Those that named `_candidates` in this round. Clearing them earns a refund.
-    function _takeBackers() internal returns (uint256 sites) {
-        bytes32 claim = _claim(_candidates);
-        sites = _support[claim];
-        delete _support[claim];
     }
 
     function _gather(mapping(uint256 => bytes) storage from, uint256 set) internal view returns (Report[] memory all) {
@@ -74,13 +69,23 @@ abstract contract Scores is Turns {
         for (uint256 i; i < sites.length; ++i) all[i] = Report(uint8(sites[i]), from[sites[i]]);
     }
 
+    function _count(uint8 site, bytes32[] memory candidates) private {
+        bytes28 claim = bytes28(keccak256(abi.encodePacked(_round, candidates)));
+        uint256 dissenters;
+        if (_claimRound == _round) {
+            if (claim == _leadingClaim) return;
+            _dissenters |= Sites.only(site);
+            uint256 backers = _support[claim] |= Sites.only(site);
+            if (!backers.atLeast(_quorum)) return;
+            dissenters = _acted() & ~backers;
+        }
+        (_claimRound, _leadingClaim, _dissenters) = (_round, claim, dissenters);
+        for (uint256 i; i < candidates.length; ++i) _candidates[i + 1] = candidates[i];
+    }
+
     /// @dev A pledge names its contract, round, phase and sender, so a copy of another's is of no use.
     function _checkPledge(uint8 site, bytes32 salt, bytes32[] memory candidates, bytes calldata scores) private view {
         bytes32 digest = keccak256(abi.encodePacked(address(this), _round, _phase, site, salt, candidates, scores));
-        if (digest != _pledges[site]) revert BrokenPledge(site);
-    }
-
-    function _claim(bytes32[] memory candidates) private view returns (bytes32) {
-        return keccak256(abi.encodePacked(_round, candidates));
+        if (bytes30(digest) != _seats[msg.sender].pledge) revert BrokenPledge(site);
     }
 }

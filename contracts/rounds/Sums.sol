@@ -2,7 +2,7 @@
 pragma solidity 0.8.30;
 
 import {Sites} from "../rules/Sites.sol";
-import {Verifier} from "../Verifier.sol";
+import {FIRST_LINK, Verifier} from "../Verifier.sol";
 import {Curve, Point} from "../verifier/Curve.sol";
 import {Phase} from "./Terms.sol";
 import {Turns} from "./Turns.sol";
@@ -19,10 +19,16 @@ abstract contract Sums is Turns {
     }
 
     Verifier internal _verifier;
-    uint256[] internal _cohorts;
-    mapping(uint256 cohort => Point) private _commitments;
+    /// @dev Of this round only below `_cohortCount`.
+    mapping(uint256 cohort => uint256 roster) internal _cohorts;
+    /// @dev A chain of hashes over the round's commitments. Storing the points would cost three times as much.
+    bytes32 private _submissions;
     /// @dev Of this round only for the cohorts in `_opened`.
     mapping(uint256 cohort => bytes32) internal _digests;
+    /// @dev A majority of all keyholders, with a key or without.
+    uint8 private _threshold;
+    /// @dev The size of the largest roster, which sets how sums are packed.
+    uint8 internal _largest;
     /// @dev The senders that sent nothing.
     uint256 internal _absent;
 
@@ -31,8 +37,8 @@ abstract contract Sums is Turns {
     /// @dev The keyholders that had a key when the round started.
     uint256 internal _keyed;
     uint256 private _yetToShare;
-    /// @dev A majority of all keyholders, with a key or without.
-    uint8 private _threshold;
+    /// @dev The keyholders that have marks. In most rounds there are none to store or read.
+    uint256 private _marked;
     mapping(uint256 keyholder => Marks) private _marks;
 
     event UpdateSubmitted(uint32 indexed round, uint8 site, bytes32 hash, string cid, Point commitment);
@@ -43,16 +49,12 @@ abstract contract Sums is Turns {
     error NotVouched(uint256 cohorts);
     error AlreadyOpen();
 
-    /// @notice Records a site's sealed update, and adds its commitment to its cohort's.
+    /// @notice Records a site's sealed update, and its commitment to it.
     function submit(uint32 round, bytes32 hash, string calldata cid, Point calldata commitment) external {
         _checkCid(cid);
         if (!Curve.holds(commitment)) revert BadCommitment();
         uint8 site = _takeTurn(round, Phase.Submit, false);
-
-        uint256 cohort;
-        while (!_cohorts[cohort].has(site)) ++cohort;
-        bool first = _cohorts[cohort] & ~_awaited == Sites.only(site);
-        _commitments[cohort] = first ? commitment : Curve.add(_commitments[cohort], commitment);
+        _submissions = keccak256(abi.encodePacked(_submissions, site, commitment.x, commitment.y));
         emit UpdateSubmitted(round, site, hash, cid, commitment);
         _closeIfAllActed();
     }
@@ -66,10 +68,10 @@ abstract contract Sums is Turns {
         if (!_keyed.has(site)) revert NotDue(site);
 
         _yetToShare = _strike(_yetToShare, site);
-        _marks[site] = Marks(invalid, unfetched);
+        if (invalid | unfetched != 0) (_marked, _marks[site]) = (_marked | Sites.only(site), Marks(invalid, unfetched));
         emit SharesPosted(round, site, hash, cid, invalid, unfetched);
         if (_phase == Phase.Open) {
-            _awaited &= _yetToShare;
+            _await(_awaited() & _yetToShare);
             // Only marks can put a cohort beyond hope.
             if (invalid | unfetched != 0) _closeIfNoneIsLeft();
         }
@@ -80,7 +82,8 @@ abstract contract Sums is Turns {
     /// choice less its partners' updates, which it cannot prove to know, and open that. Cohorts that are open may
     /// be named again, so that nobody can spoil another's call by getting in first with a part of it.
     /// @param sums For each cohort in ascending order, its scalars and then its blinding, as 32-byte words.
-    function open(uint32 round, uint256 cohorts, bytes calldata sums) external {
+    /// @param submissions Every site's number and commitment, packed, in the order in which they came.
+    function open(uint32 round, uint256 cohorts, bytes calldata sums, bytes calldata submissions) external {
         _expect(round, Phase.Open, Phase.Open);
         uint8 member = _caller();
         uint256 unvouched = cohorts & ~_vouched(0);
@@ -88,9 +91,9 @@ abstract contract Sums is Turns {
         if (cohorts & ~uint256(_opened) == 0) revert AlreadyOpen();
 
         uint256[] memory places = cohorts.list();
-        Point[] memory commitments = new Point[](places.length);
-        for (uint256 i; i < places.length; ++i) commitments[i] = _commitments[places[i]];
-        bytes32[] memory digests = _verifier.checkSums(_largestRoster(), commitments, sums);
+        uint256[] memory rosters = new uint256[](places.length);
+        for (uint256 i; i < places.length; ++i) rosters[i] = _cohorts[places[i]];
+        bytes32[] memory digests = _verifier.checkSums(_largest, rosters, _submissions, submissions, sums);
         for (uint256 i; i < places.length; ++i) _digests[places[i]] = digests[i];
         _opened |= uint128(cohorts);
         emit SumsOpened(round, member, cohorts, sums);
@@ -98,12 +101,17 @@ abstract contract Sums is Turns {
     }
 
     function _beginSums(uint256[] memory cohorts, uint256 keyholders, uint256 keyed) internal {
-        (_cohorts, _cohortCount, _opened) = (cohorts, uint8(cohorts.length), 0);
-        (_keyed, _yetToShare, _threshold) = (keyed, EVERYONE, uint8(keyholders.count() / 2 + 1));
+        uint256 largest;
+        for (uint256 i; i < cohorts.length; ++i) {
+            uint256 size = (_cohorts[i] = cohorts[i]).count();
+            if (size > largest) largest = size;
+        }
+        (_cohortCount, _largest, _opened, _submissions) = (uint8(cohorts.length), uint8(largest), 0, FIRST_LINK);
+        (_keyed, _yetToShare, _marked, _threshold) = (keyed, EVERYONE, 0, uint8(keyholders.count() / 2 + 1));
     }
 
     function _closeSubmit() internal returns (bool anyWhole) {
-        uint256 absent = _awaited;
+        uint256 absent = _awaited();
         uint256 whole;
         for (uint256 i; i < _cohortCount; ++i) {
             if (_cohorts[i] & absent == 0) whole |= Sites.only(i);
@@ -116,27 +124,26 @@ abstract contract Sums is Turns {
         return (~_yetToShare).atLeast(_threshold);
     }
 
-    function _senders() internal view returns (uint256 senders) {
-        for (uint256 i; i < _cohortCount; ++i) senders |= _cohorts[i];
+    function _rosters() internal view returns (uint256[] memory rosters) {
+        rosters = new uint256[](_cohortCount);
+        for (uint256 i; i < rosters.length; ++i) rosters[i] = _cohorts[i];
     }
 
-    function _largestRoster() internal view returns (uint8 largest) {
-        for (uint256 i; i < _cohortCount; ++i) {
-            uint8 size = uint8(_cohorts[i].count());
-            if (size > largest) largest = size;
-        }
+    function _senders() internal view returns (uint256 senders) {
+        for (uint256 i; i < _cohortCount; ++i) senders |= _cohorts[i];
     }
 
     /// @dev Only a keyholder majority blames a sender. An update that it could not fetch may be the
     /// network's fault, so that counts as missed and not as invalid.
     function _blame() internal view returns (uint256 missed, uint256 invalid) {
-        Marks[] memory posted = _posted();
+        if (_marked == 0) return (_absent, 0);
+        Marks[] memory marks = _allMarks();
         // atLeast[k]: the senders that more than k keyholders have marked.
         uint256[] memory invalidAtLeast = new uint256[](_threshold);
         uint256[] memory markedAtLeast = new uint256[](_threshold);
-        for (uint256 i; i < posted.length; ++i) {
-            _tally(invalidAtLeast, posted[i].invalid);
-            _tally(markedAtLeast, posted[i].invalid | posted[i].unfetched);
+        for (uint256 i; i < marks.length; ++i) {
+            _tally(invalidAtLeast, marks[i].invalid);
+            _tally(markedAtLeast, marks[i].invalid | marks[i].unfetched);
         }
         uint256 senders = _senders() & ~_absent;
         invalid = invalidAtLeast[_threshold - 1] & senders;
@@ -144,27 +151,29 @@ abstract contract Sums is Turns {
     }
 
     function _closeIfNoneIsLeft() private {
-        if (_whole == _opened || _vouched(_awaited.count()) & ~uint256(_opened) == 0) _close();
+        if (_whole == _opened || _vouched(_awaited().count()) & ~uint256(_opened) == 0) _close();
     }
 
     /// @return cohorts The whole ones that a majority has posted totals for, or would have with `late` more.
     function _vouched(uint256 late) private view returns (uint256 cohorts) {
-        Marks[] memory posted = _posted();
+        uint256 content = late + (~_yetToShare & ~_marked).count();
+        if (content >= _threshold) return _whole;
+        Marks[] memory marks = _allMarks();
         for (uint256 i; i < _cohortCount; ++i) {
             uint256 roster = _cohorts[i];
-            uint256 given = late;
-            for (uint256 k; k < posted.length; ++k) {
-                if ((posted[k].invalid | posted[k].unfetched) & roster == 0) ++given;
+            uint256 given = content;
+            for (uint256 k; k < marks.length; ++k) {
+                if ((marks[k].invalid | marks[k].unfetched) & roster == 0) ++given;
             }
             if (given >= _threshold) cohorts |= Sites.only(i);
         }
         cohorts &= _whole;
     }
 
-    function _posted() private view returns (Marks[] memory posted) {
-        uint256[] memory keyholders = (~_yetToShare).list();
-        posted = new Marks[](keyholders.length);
-        for (uint256 i; i < posted.length; ++i) posted[i] = _marks[keyholders[i]];
+    function _allMarks() private view returns (Marks[] memory marks) {
+        uint256[] memory keyholders = _marked.list();
+        marks = new Marks[](keyholders.length);
+        for (uint256 i; i < marks.length; ++i) marks[i] = _marks[keyholders[i]];
     }
 
     function _tally(uint256[] memory atLeast, uint256 marked) private pure {

@@ -50,14 +50,19 @@ struct Ingredient {
     bytes32 sum;
 }
 
-/// @notice How a committed model is claimed to follow from its parent. Only its hash is stored.
-struct Recipe {
+/// @notice A committed model's place in the line of models.
+struct Descent {
     uint32 round;
     uint32 height; // how many models it descends from
     bytes32 model;
     uint32 parentRound;
     bytes32 parent;
     uint256 backers; // the scorers that named it
+}
+
+/// @notice How a committed model is claimed to follow from its parent. Only its hash is stored.
+struct Recipe {
+    Descent descent;
     uint8 largest; // the round's largest roster, which sets how sums are packed
     uint256 divisor;
     Ingredient[] ingredients;

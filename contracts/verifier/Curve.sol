@@ -15,10 +15,6 @@ library Curve {
     uint256 internal constant ORDER = 21888242871839275222246405745257275088548364400416034343698204186575808495617;
     uint256 private constant FIELD = 21888242871839275222246405745257275088696311157297823662689037894645226208583;
 
-    function add(Point memory a, Point memory b) internal view returns (Point memory sum) {
-        (sum.x, sum.y) = addMultiple(a.x, a.y, b.x, b.y, 1);
-    }
-
     /// @notice (x, y) + times · (u, v).
     function addMultiple(uint256 x, uint256 y, uint256 u, uint256 v, uint256 times)
         internal

@@ -28,19 +28,28 @@ library Generators {
     /// @notice The sum of each scalar times its generator.
     function commit(address table, uint256[] memory scalars) internal view returns (uint256 x, uint256 y) {
         bytes memory code = table.code;
-        uint256 kept = code.length / 64;
-        for (uint256 i; i < scalars.length; ++i) {
-            uint256 u;
-            uint256 v;
-            if (i < kept) {
-                assembly ("memory-safe") {
-                    let place := add(add(code, 0x21), shl(6, i))
-                    u := mload(place)
-                    v := mload(add(place, 0x20))
-                }
-            } else {
-                (u, v) = Curve.generator(i);
+        uint256 kept = code.length / 64 < scalars.length ? code.length / 64 : scalars.length;
+        // The dearest loop of a round. In memory lie the sum so far, a generator and its scalar.
+        assembly ("memory-safe") {
+            let sum := mload(0x40)
+            let term := add(sum, 0x40)
+            mstore(sum, 0)
+            mstore(add(sum, 0x20), 0)
+            let scalar := add(scalars, 0x20)
+            let point := add(code, 0x21)
+            for { let end := add(scalar, shl(5, kept)) } lt(scalar, end) { scalar := add(scalar, 0x20) } {
+                mstore(term, mload(point))
+                mstore(add(term, 0x20), mload(add(point, 0x20)))
+                mstore(add(term, 0x40), mload(scalar))
+                if iszero(staticcall(gas(), 0x07, term, 0x60, term, 0x40)) { revert(0, 0) }
+                if iszero(staticcall(gas(), 0x06, sum, 0x80, sum, 0x40)) { revert(0, 0) }
+                point := add(point, 0x40)
             }
+            x := mload(sum)
+            y := mload(add(sum, 0x20))
+        }
+        for (uint256 i = kept; i < scalars.length; ++i) {
+            (uint256 u, uint256 v) = Curve.generator(i);
             (x, y) = Curve.addMultiple(x, y, u, v, scalars[i]);
         }
     }

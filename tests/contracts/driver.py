@@ -54,8 +54,10 @@ class Driver:
     """The function and the gas of each call."""
 
     @classmethod
-    def deploy(cls, chain, devnet, terms, sites=6, keyholders=3, weights=50, keyed=None, **charter):
-        """The last account is an aggregator's. `weights` is the first model, or its size."""
+    def deploy(
+        cls, chain, devnet, terms, sites=6, keyholders=3, weights=50, keyed=None, watchers=0, **charter
+    ):
+        """After the sites comes an aggregator. `weights` is the first model, or its size."""
         sender = Sender(Chain(chain.rpc_url), read_account(chain.faucet_key))
         accounts = [new_account() for _ in range(sites + 1)]
         changes.top_up(sender, [account.address for account in accounts])
@@ -69,7 +71,8 @@ class Driver:
             terms=terms,
             founders=[
                 request_of(a, f"m{i}", "site" if i < sites else "aggregator") for i, a in enumerate(accounts)
-            ],
+            ]
+            + [request_of(new_account(), f"w{i}", "watcher") for i in range(watchers)],
             keyholders=[account.address for account in accounts[:keyholders]],
         )
         driver = cls(admin, accounts, {hash_of(weights): weights})
@@ -180,9 +183,9 @@ class Driver:
     def share(self, sites=None, invalid=0, unfetched=0):
         self.each(sites, "share", HASH, CID, invalid, unfetched)
 
-    def open(self, cohorts=None, who=-1, sums=None):
+    def open(self, cohorts=None, who=-1, sums=None, commitments=None):
         sums = sums or self.sums(self.round.openable_cohorts() if cohorts is None else cohorts)
-        for arguments in rules.opening_calls(self.round.number, sums):
+        for arguments in rules.opening_calls(self.round.number, sums, commitments or self.round.commitments):
             self.call(who, "Rounds", "open", *arguments)
 
     def candidates(self):

@@ -265,6 +265,21 @@ def test_a_federation_holds_128_members(d):
         found(128)
 
 
+def test_members_numbered_past_127_take_their_turns_like_any_other(anvil, devnet, d):
+    d = Driver.deploy(anvil, devnet, Terms(3, 100, 0, 0), sites=3, watchers=123)
+    d.accounts += [None] * 123 + [d.stranger() for _ in range(3)]
+    for number in (127, 128, 129):
+        d.approve(propose_removal(d.admin, number - 10))
+        admit(d, d.accounts[number], f"late {number}")
+    assert d.reach(Phase.SUBMIT).awaited() == [0, 1, 2, 127, 128, 129]
+    d.submit([0, 1, 2, 127, 128])
+    with refused("AlreadyActed"):
+        d.submit([128])
+    assert d.view("moment")[3] == 1 << 129
+    assert len(d.commit().ballots) == 6
+    d.replay()
+
+
 def test_every_error_of_the_contracts_has_a_sentence():
     contracts = ("Members", "Rounds", "Alerts", "Verifier")
     errors = {error.name for name in contracts for error in interface(name).errors.values()}

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.contracts.driver import BETTER, CID, FALSE_MODELS, HASH, SALT, WORSE, Driver, refused
-from tocsin_ledger import rules
 from tocsin_ledger.member.sender import Sender
 from tocsin_ledger.rules import STEPS, interface
+from tocsin_ledger.rules.v2.verifier import Recipe
 from tocsin_ledger.terms import Ending, Phase, Terms, Verdict, bitmap_of
 from tocsin_sealing.commitments import IDENTITY
 
@@ -30,7 +30,7 @@ def test_each_stage_ends_as_soon_as_all_have_acted_and_the_best_step_is_recorded
     assert (first.ending, first.step, first.model.hash) == (Ending.COMMITTED, 2, candidates[1])
     assert d.view("latestModel") == [1, candidates[1]]
     assert d.view("moment") == [2, Phase.SUBMIT, d.round.deadline, 0b111111]
-    assert [rules.Standing(*standing) for standing in d.view("standings")[0]] == d.history.standings
+    assert d.view("standings") == [d.history.trust.packed]
     assert d.round.parent.hash == candidates[1]
 
 
@@ -184,9 +184,24 @@ def test_models_count_only_with_a_majority_of_the_scorers_in_the_same_round(d):
     agreed = d.history.rounds[1].ballots[5].candidates
     assert d.history.model.hash in agreed
 
+    assert Recipe.from_bytes(d.history.model.recipe).backers == 0b111100
+
     d.reach(Phase.COMMIT)
     d.say(others=dict.fromkeys([0, 1, 2], (None, agreed)))
     assert (d.history.rounds[2].ending, d.history.model.round) == (Ending.NO_AGREEMENT, 1)
+
+
+def test_a_majority_is_found_in_whatever_order_ballots_come(d):
+    d.reach(Phase.COMMIT)
+    liars = {0: FALSE_MODELS, 1: FALSE_MODELS[::-1]}
+    for site in range(6):
+        d.pledge([site], candidates=liars.get(site))
+    for order in ([0, 2, 3, 4, 5, 1], [2, 0, 1, 3, 4, 5], [1, 2, 3, 4, 0, 5]):
+        with d.undone():
+            for site in order:
+                d.reveal([site], candidates=liars.get(site))
+            assert Recipe.from_bytes(d.history.model.recipe).backers == 0b111100
+            d.replay()
 
 
 def test_the_gate_keeps_out_what_does_not_improve_validation(d):

@@ -41,6 +41,18 @@ def test_no_change_to_a_sum_passes(shared):
     assert {cohort: opened.scalars for cohort, opened in shared.round.sums.items()} == true
 
 
+def test_a_sum_is_checked_against_all_the_commitments_that_were_submitted(shared):
+    *partners, last = shared.roster(0)
+    true, other = shared.round.commitments, shared.vector(shared.roster(1)[0])
+    for vector, commitments in [
+        (other, true | {last: commit(other)}),
+        ([0] * len(other), {site: point for site, point in true.items() if site != last}),
+    ]:
+        total = [sum(column) % ORDER for column in zip(vector, *map(shared.vector, partners), strict=True)]
+        with refused("WrongSums"):
+            shared.open(sums={0: total}, commitments=commitments)
+
+
 def test_a_site_cannot_open_a_sum_of_its_choice_by_cancelling_its_partners(d):
     d.reach(Phase.SUBMIT)
     *partners, rogue = d.roster(0)
@@ -95,6 +107,6 @@ def test_a_round_in_which_nothing_can_open_ends_at_once(d):
 
 def test_long_sums_are_opened_in_several_calls():
     sums = {cohort: [cohort] * 700 for cohort in range(5)}
-    calls = rules.opening_calls(7, sums)
-    assert [(number, cohorts) for number, cohorts, _ in calls] == [(7, 0b11), (7, 0b1100), (7, 0b10000)]
+    calls = rules.opening_calls(7, sums, {})
+    assert [(number, cohorts) for number, cohorts, *_ in calls] == [(7, 0b11), (7, 0b1100), (7, 0b10000)]
     assert calls[1][2] == (2).to_bytes(32) * 700 + (3).to_bytes(32) * 700

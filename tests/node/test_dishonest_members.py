@@ -63,7 +63,9 @@ def test_a_site_cannot_open_a_sum_of_its_choice_by_cancelling_its_partners(lab, 
     for keyholder in lab.sites[:3]:
         keyholder.do("give_totals")
     with pytest.raises(Refused) as refusal:
-        lab.sites[5].federation.call("Rounds", "open", *opening_calls(round_.number, {cohort: wanted})[0])
+        lab.sites[5].federation.call(
+            "Rounds", "open", *opening_calls(round_.number, {cohort: wanted}, round_.commitments)[0]
+        )
     assert refusal.value.error == "NotVouched"
     ended = lab.finish()
     assert (list(ended.sums), sites_of(ended.invalid)) == ([1 - cohort], [5])
@@ -131,7 +133,9 @@ def test_five_liars_of_six_can_make_neither_a_false_sum_nor_a_false_model_stand(
         first, *rest = liars[0].owner("open_sums").sums(liars[0].federation.history.latest).open([0])[0]
         with pytest.raises(Refused) as refusal:
             liars[0].federation.call(
-                "Rounds", "open", *opening_calls(round_.number, {0: [(first + 1) % ORDER, *rest]})[0]
+                "Rounds",
+                "open",
+                *opening_calls(round_.number, {0: [(first + 1) % ORDER, *rest]}, round_.commitments)[0],
             )
         assert refusal.value.error == "WrongSums"
 

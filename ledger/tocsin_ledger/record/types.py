@@ -219,6 +219,10 @@ class Round:
         return for_version(self.version)
 
     @property
+    def commitments(self) -> dict[int, tuple[int, int]]:
+        return {site: update.commitment for site, update in self.updates.items()}
+
+    @property
     def opened(self) -> int:
         return self.judgement.opened if self.judgement else bitmap_of(self.sums)
 

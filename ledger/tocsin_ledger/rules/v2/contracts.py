@@ -38,14 +38,24 @@ def pledge_of(
     return keccak(sender + salt + b"".join(candidates) + scores)
 
 
-def opening_calls(round: int, sums: Mapping[int, Sequence[int]]) -> list[tuple[int, int, bytes]]:
-    """The arguments of the calls to `open` that carry these cohorts' sums, each with its blinding last."""
+def opening_calls(
+    round: int, sums: Mapping[int, Sequence[int]], commitments: Mapping[int, tuple[int, int]]
+) -> list[tuple[int, int, bytes, bytes]]:
+    """The arguments of the calls to `open` that carry these cohorts' sums, each with its blinding last.
+
+    `commitments` holds the whole round's, by site, in the order in which they came.
+    """
     cohorts = sorted(sums)
     count = max(OPENING_BYTES // (WORD * len(sums[cohorts[0]])), 1) if cohorts else 1
+    submissions = b"".join(bytes([site]) + _words(point) for site, point in commitments.items())
     return [
-        (round, bitmap_of(batch), b"".join(int(scalar).to_bytes(WORD) for c in batch for scalar in sums[c]))
+        (round, bitmap_of(batch), b"".join(_words(sums[cohort]) for cohort in batch), submissions)
         for batch in (cohorts[start : start + count] for start in range(0, len(cohorts), count))
     ]
+
+
+def _words(numbers: Sequence[int]) -> bytes:
+    return b"".join(int(number).to_bytes(WORD) for number in numbers)
 
 
 def scalars_of(words: bytes) -> list[int]:
@@ -58,7 +68,7 @@ def cut(data: bytes, width: int) -> list[bytes]:
 
 @lru_cache(maxsize=1024)
 def pack_standing(standing: Standing) -> int:
-    """As its storage slot holds it."""
+    """As contracts/rules/Packed.sol does."""
     return sum(value << shift for value, (shift, _) in zip(astuple(standing), _fields(), strict=True))
 
 
@@ -74,7 +84,7 @@ def unpack_standing(word: int) -> Standing:
 def _fields() -> list[tuple[int, int]]:
     """Where each field of the Solidity struct starts, and its bits, or 0 for a bool."""
     fields, shift = [], 0
-    for bits in re.findall(r"bool|uint(\d+)", interface("Rules").functions["settle"].types[1]):
+    for bits in re.findall(r"bool|uint(\d+)", interface("Rules").functions["pack"].types[0]):
         fields.append((shift, int(bits or 0)))
         shift += int(bits or 8)
     return fields

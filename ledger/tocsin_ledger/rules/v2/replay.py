@@ -132,8 +132,11 @@ class Replay(v1.Replay):
                 "calldata", f"The call behind {event.name} is oddly encoded, and was not compared.", member
             )
             return
+        # The commitments that `open` is reminded of are not emitted again: the replay has its own.
         said = {"id": event.args.get("proposal")} | event.args
-        if arguments is None or any(said[key] != value for key, value in arguments.items()):
+        if arguments is None or any(
+            said[key] != arguments[key] for key in arguments.keys() - {"submissions"}
+        ):
             who = "the admin" if member is None else "this member"
             self._find("calldata", f"{event.name} does not say what {who} signed.", member)
 

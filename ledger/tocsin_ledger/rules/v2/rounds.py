@@ -13,6 +13,8 @@ from tocsin_ledger.rules.v2.verifier import Case, Recipe, check_sums
 from tocsin_ledger.terms import Phase, bitmap_of, sites_of, words
 from tocsin_sealing.commitments import add_points, is_on_curve
 
+PLEDGE_BYTES = 30  # what the contract keeps of the hash
+
 
 class Call:
     """One member's call, at one block's time."""
@@ -81,7 +83,7 @@ class Call:
     def _pledge(self) -> bool:
         self._expect(Phase.SCORE, Phase.COMMIT)
         self._require(self._args["phase"] == self._state.phase, "phase", "It pledged for another phase.")
-        self._play.pledges[self._member] = self._args["digest"]
+        self._play.pledges[self._member] = self._args["digest"][:PLEDGE_BYTES]
         return self._take_turn(self._state.phase)
 
     def _reveal(self, phase: Phase, lengths: tuple[int, int]) -> bool:
@@ -90,7 +92,9 @@ class Call:
         scores, candidates = self._args["scores"], self._args.get("candidates", ())
         self._require((len(candidates), len(scores)) == lengths, "score", "Its scores have the wrong length.")
         digest = pledge_of(state.contract, state.round, phase, member, self._args["salt"], scores, candidates)
-        self._require(digest == play.pledges[member], "score", "It revealed something else than it pledged.")
+        self._require(
+            digest.startswith(play.pledges[member]), "score", "It revealed something else than it pledged."
+        )
         play.scores[member] = scores
         if candidates:
             play.candidates[member] = candidates
