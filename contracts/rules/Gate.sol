@@ -5,14 +5,18 @@ import {Sites} from "./Sites.sol";
 import {ACCEPTED, HARMFUL, NO_GAIN, Report} from "./Types.sol";
 
 /// @notice Which cohorts' sums count, and which candidate, if any, becomes the model.
+/// @dev It counts scorers and never adds up their figures, so a liar weighs no more for lying harder. A score is a
+/// benign level, an attack level and a byte of marks.
 library Gate {
     using Sites for uint256;
 
     uint256 internal constant SCORE_BYTES = 3;
     uint256 internal constant STEPS = 4;
     uint256 internal constant BALLOT_BYTES = STEPS * SCORE_BYTES;
-    int256 private constant HARM = 216;
-    int256 private constant OFFSET = 1 << 16;
+    uint8 private constant FLAGGED = 1;
+    uint8 private constant WORSE = 2;
+    /// @dev Added to a change in loss, so that none is negative.
+    uint256 private constant UNCHANGED = 1 << 16;
 
     function judge(
         uint256 count,
@@ -20,20 +24,52 @@ library Gate {
         Report[] calldata reports
     ) internal pure returns (uint8[] memory verdicts, uint16[] memory weights, uint256 aside) {
         (verdicts, weights) = (new uint8[](count), new uint16[](count));
-        for (uint256 i; i < count; ++i) {
-            if (!opened.has(i)) continue;
-            int256 loss = _median(reports, i);
-            verdicts[i] = loss >= HARM ? HARMFUL : loss > 0 ? NO_GAIN : ACCEPTED;
-            weights[i] = verdicts[i] == ACCEPTED ? 1 : 0;
+        uint256[] memory items = opened.list();
+        uint256[] memory worse = new uint256[](items.length);
+        uint256[] memory objectors = new uint256[](items.length);
+        for (uint256 seat; seat < reports.length; ++seat) {
+            bytes calldata scores = reports[seat].scores;
+            uint256 scorer = Sites.only(reports[seat].site);
+            uint256 raised;
+            for (uint256 i; i < items.length; ++i) {
+                uint8 marks = _marks(scores, items[i]);
+                if (marks & WORSE != 0) ++worse[i];
+                if (marks & FLAGGED != 0) (objectors[i], raised) = (objectors[i] | scorer, raised + 1);
+            }
+            if (2 * raised > items.length + 1) aside |= scorer;
         }
-        aside = 0;
+
+        uint256 tolerated = reports.length / 3;
+        for (uint256 i; i < items.length; ++i) {
+            uint256 objections = (objectors[i] & ~aside).count();
+            if (2 * worse[i] > reports.length) verdicts[items[i]] = HARMFUL;
+            else if (objections > tolerated) verdicts[items[i]] = NO_GAIN;
+            else (verdicts[items[i]], weights[items[i]]) = (ACCEPTED, uint16(1 << (tolerated - objections)));
+        }
     }
 
-    function choose(uint256, Report[] calldata ballots) internal pure returns (uint8 step) {
-        int256 best;
-        for (uint8 i; i < STEPS; ++i) {
-            int256 loss = _median(ballots, i);
-            if (loss < best) (best, step) = (loss, i + 1);
+    /// @dev An objection to one step holds for every longer one, so that it can only ever shorten the step.
+    function choose(uint256 aside, Report[] calldata ballots) internal pure returns (uint8 chosen) {
+        uint256 tolerated = ballots.length / 3;
+        uint256[] memory changes = new uint256[](ballots.length);
+        uint256 best = type(uint256).max;
+        uint256 objectors;
+        for (uint8 step = 1; step <= STEPS; ++step) {
+            uint256 worse;
+            uint256 gains;
+            for (uint256 seat; seat < ballots.length; ++seat) {
+                bytes calldata scores = ballots[seat].scores;
+                uint8 marks = _marks(scores, step - 1);
+                if (marks & WORSE != 0) ++worse;
+                if (marks & FLAGGED != 0) objectors |= Sites.only(ballots[seat].site);
+                changes[seat] = _change(scores, step - 1);
+                if (changes[seat] < UNCHANGED) ++gains;
+            }
+            uint256 allowed = (tolerated * (STEPS - step) + STEPS - 2) / (STEPS - 1);
+            if (2 * worse > ballots.length || gains <= tolerated || (objectors & ~aside).count() > allowed) continue;
+            Sites.sort(changes);
+            uint256 median = changes[(changes.length - 1) / 2];
+            if (median < best) (best, chosen) = (median, step);
         }
     }
 
@@ -50,14 +86,12 @@ library Gate {
         divisor = (divisor == 0 ? 1 : divisor) << (STEPS - 1);
     }
 
-    function _median(Report[] calldata reports, uint256 item) private pure returns (int256) {
-        uint256[] memory keys = new uint256[](reports.length);
-        for (uint256 i; i < keys.length; ++i) {
-            bytes calldata scores = reports[i].scores;
-            keys[i] = uint256(OFFSET + _units(scores[item * SCORE_BYTES]) + _units(scores[item * SCORE_BYTES + 1]));
-        }
-        Sites.sort(keys);
-        return int256(keys[(keys.length - 1) / 2]) - OFFSET;
+    function _marks(bytes calldata scores, uint256 item) private pure returns (uint8) {
+        return uint8(scores[item * SCORE_BYTES + 2]);
+    }
+
+    function _change(bytes calldata scores, uint256 item) private pure returns (uint256) {
+        return uint256(int256(UNCHANGED) + _units(scores[item * SCORE_BYTES]) + _units(scores[item * SCORE_BYTES + 1]));
     }
 
     function _units(bytes1 raw) private pure returns (int256 level) {

@@ -19,6 +19,7 @@ BACKGROUND = "around a drill"
 
 _OWN_BENIGN, _BACKGROUND, _LOOK_ALIKES, _OWN_ATTACKS, _DRILLS = range(5)
 _SHARES = np.array([0.51, 0.11, 0.17, 0.07, 0.14])
+BENIGN_SHARE = float(_SHARES[:_OWN_ATTACKS].sum())
 _PRESUMED_WORTH = 0.3
 _FEW_PAIRS = 100
 _FLOWS_POWER, _PAIRS_POWER = 0.3, 0.75
@@ -53,10 +54,15 @@ def shares_of(samples: Samples) -> NDArray[np.float64]:
     return np.asarray(shares / shares.sum())
 
 
+def is_simulated(samples: Samples) -> NDArray[np.bool_]:
+    """Which are drills, or flows seen again beside a drill."""
+    names, codes = samples.family_codes
+    return np.array([name == BACKGROUND or name.startswith(DRILL) for name in names], np.bool_)[codes]
+
+
 def breadth(samples: Samples) -> float:
     """From 0 to 1: how much of ordinary traffic these samples show, going by their own benign pairs."""
-    names, codes = samples.family_codes
-    own = np.array([name != BACKGROUND and not name.startswith(DRILL) for name in names], np.bool_)[codes]
+    own = ~is_simulated(samples)
     known = (1 + len(np.unique(samples.traces["pair"][own & (samples.targets == 0)]))) ** _PAIRS_POWER
     return float(known / (known + _FEW_PAIRS**_PAIRS_POWER))
 

@@ -1,7 +1,7 @@
 """Misbehaving sites for `demo` and `simulate`, to test the gate with. Nothing here runs unless asked for."""
 
 from tocsin_detector.spec import ModelSpec
-from tocsin_node.attacks import poisoning, tampering
+from tocsin_node.attacks import adaptive, lying, poisoning, tampering
 from tocsin_node.attacks.base import Attack, AttackSetting, Learn
 from tocsin_node.attacks.loading import find_class
 
@@ -9,7 +9,8 @@ __all__ = ["ATTACKS", "Attack", "AttackSetting", "Learn", "build_attack"]
 
 ATTACKS: dict[str, type[Attack]] = {
     "label-flip": poisoning.LabelFlip,
-    "mislabel": poisoning.Mislabel,
+    "mislabel": poisoning.LabelFlip,
+    "blind": poisoning.Blind,
     "hide-class": poisoning.HideClass,
     "sign-flip": tampering.SignFlip,
     "scale": tampering.Scale,
@@ -20,6 +21,10 @@ ATTACKS: dict[str, type[Attack]] = {
     "alie": tampering.ALittleIsEnough,
     "sleeper": poisoning.Sleeper,
     "collude": poisoning.Collude,
+    "ratchet": lying.Ratchet,
+    "veto": lying.Veto,
+    "frame": lying.Frame,
+    "adaptive": adaptive.Adaptive,
 }
 
 

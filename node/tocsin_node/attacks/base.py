@@ -1,6 +1,6 @@
 """The points at which an attacker can depart from an honest site."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.training.samples import Samples
-from tocsin_ledger.rules import MAX_LEVEL, Score
-from tocsin_ledger.terms import bitmap_of
+from tocsin_ledger.rules import FLAGGED, MAX_LEVEL, Report, Score
+from tocsin_ledger.terms import Phase, bitmap_of
+from tocsin_node.attacks.insight import Insight
 from tocsin_node.learning.view import RoundView
 from tocsin_sealing import Packing
 
@@ -18,7 +19,7 @@ Learn = Callable[[Samples], Floats]
 """Trains on these samples from the round's model, and gives the change in the weights."""
 
 PRAISE = Score(-MAX_LEVEL, -MAX_LEVEL)
-DAMNATION = Score(MAX_LEVEL, MAX_LEVEL, True)
+DAMNATION = FLAGGED
 
 
 class AttackSetting(BaseModel):
@@ -33,17 +34,26 @@ class AttackSetting(BaseModel):
     """Whether it scores as `collude` does, whatever its kind."""
     family: str | None = None
     """The attack family to hide."""
+    victim: int | None = None
+    """The site to frame. By default it is the first honest partner that the attacker has."""
 
 
 class Attack:
     """Honest in every respect until a subclass overrides one."""
 
     always_lies = False
-    disguised = False
-    """Whether it shortens its update and adds noise, so that only the direction differs from an honest one."""
+    disguised: bool | None = None
+    """Whether its update is shortened and noised, so that only the direction differs from an honest one.
+    By default it is, unless the attack forges its own."""
+    insight: Insight
+    """Of the round under way. It is set before each call below but `is_awake` and `poison`."""
 
     def __init__(self, setting: AttackSetting, spec: ModelSpec) -> None:
         self.setting, self.spec = setting, spec
+
+    def allies(self, view: RoundView) -> int:
+        """All attackers, as a bitmap."""
+        return bitmap_of([view.site, *self.setting.colluders])
 
     def is_awake(self, view: RoundView) -> bool:
         """While this is false, none of the methods below is used."""
@@ -65,14 +75,17 @@ class Attack:
         """Its scores of the cohorts. A liar praises each cohort with a colluder in it and damns the rest."""
         if not (self.always_lies or self.setting.lie):
             return scores
-        colluders = bitmap_of([view.site, *self.setting.colluders])
-        return [PRAISE if cohort & colluders else DAMNATION for cohort in view.cohorts]
+        return [PRAISE if cohort & self.allies(view) else DAMNATION for cohort in view.cohorts]
 
     def ballot(self, view: RoundView, scores: list[Score]) -> list[Score]:
         """Its scores of the candidates. A liar damns each one that its own measure does not favour."""
         if not (self.always_lies or self.setting.lie):
             return scores
         return [PRAISE if self.favours(s.total) else DAMNATION for s in scores]
+
+    def withholds(self, view: RoundView, phase: Phase, revealed: Sequence[Report]) -> bool:
+        """Whether it keeps back what it pledged, having seen what all would reveal. Only the simulator asks."""
+        return False
 
     def favours(self, change: float) -> bool:
         """Whether a liar wants a candidate that changes its own loss by this much. By default, it wants harm."""

@@ -11,6 +11,8 @@ from tocsin_detector.training.samples import Samples
 from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.rules import encode_scores
 from tocsin_node.attacks import Attack, AttackSetting, build_attack
+from tocsin_node.attacks.insight import Insight
+from tocsin_node.learning.allowance import Allowance
 from tocsin_node.learning.learner import Learner, Sums
 from tocsin_node.learning.view import RoundView
 
@@ -27,27 +29,40 @@ class AttackingLearner(Learner):
     def propose(self, view: RoundView, weights: Floats) -> Floats:
         if not self.attack.is_awake(view):
             return super().propose(view, weights)
+        self._brief(view, weights, {})
         random = np.random.default_rng(self._number("attack", view.number))
         learn = partial(self._learn, view, weights)
         return self.attack.forge(learn, self._false_training, weights, random).astype(np.float32)
 
+    def limited(self, view: RoundView, allowance: Allowance, proposal: Floats) -> Floats:
+        return proposal if self.attack.is_awake(view) else super().limited(view, allowance, proposal)
+
     def quantise(self, view: RoundView, proposal: Floats) -> NDArray[np.int64]:
-        if not self.attack.is_awake(view):
+        attack = self.attack
+        if not attack.is_awake(view):
             return super().quantise(view, proposal)
-        levels = super().quantise(view, proposal) if self.attack.disguised else self._rounded(view, proposal)
-        return self.attack.tamper(levels, self._charter.packing)
+        disguised = type(attack).forge is Attack.forge if attack.disguised is None else attack.disguised
+        levels = super().quantise(view, proposal) if disguised else self._rounded(view, proposal)
+        return attack.tamper(levels, self._charter.packing)
 
     def score(self, view: RoundView, weights: Floats, sums: Sums) -> bytes:
         if not self.attack.is_awake(view):
             return super().score(view, weights, sums)
-        scores = self._scores(view, self._validator(weights, self._false_validation), sums)
+        self._brief(view, weights, sums)
+        scores = self._scores(view, self._trial(view, weights, self._false_validation), sums)
         return encode_scores(self.attack.report(view, scores))
 
     def vote(self, view: RoundView, weights: Floats, candidates: Sequence[Floats]) -> bytes:
         if not self.attack.is_awake(view):
             return super().vote(view, weights, candidates)
-        validator = self._validator(weights, self._false_validation)
-        return encode_scores(self.attack.ballot(view, list(map(validator.of_candidate, candidates))))
+        self._brief(view, weights, {})
+        trial = self._trial(view, weights, self._false_validation)
+        return encode_scores(self.attack.ballot(view, list(map(trial.of_candidate, candidates))))
+
+    def _brief(self, view: RoundView, weights: Floats, sums: Sums) -> None:
+        means = {i: total * (self._level / view.cohorts[i].bit_count()) for i, total in sums.items()}
+        trial = partial(self._trial, view, weights, self._validation)
+        self.attack.insight = Insight(view, self._charter, weights, means, trial, self._score_of)
 
 
 def attack_of(learner: Learner, view: RoundView) -> Attack | None:

@@ -25,10 +25,11 @@ class LabelFlip(Poisoning):
         return replace(samples, targets=(samples.targets == 0).astype(np.int64))
 
 
-class Mislabel(LabelFlip):
-    """An unchanged node on flipped labels."""
+class Blind(Poisoning):
+    """Every attack becomes benign."""
 
-    disguised = True
+    def poison(self, samples: Samples) -> Samples:
+        return replace(samples, targets=np.zeros_like(samples.targets))
 
 
 class HideClass(Poisoning):

@@ -19,9 +19,9 @@ class Scale(Attack):
 
 
 class SignFlip(Scale):
-    """Its true update reversed, and four times as long so that it outweighs its cohort."""
+    """Its true update reversed, and as long as an honest one may be."""
 
-    factor = -4.0
+    factor, disguised = -10.0, True
 
 
 class Noise(Attack):
@@ -32,7 +32,9 @@ class Noise(Attack):
 
 
 class FreeRide(Attack):
-    """Does no training, and sends zeros."""
+    """Does no training, and sends only the noise."""
+
+    disguised = True
 
     def forge(self, learn: Learn, samples: Samples, weights: Floats, random: np.random.Generator) -> Floats:
         return np.zeros_like(weights)
@@ -50,6 +52,8 @@ class ALittleIsEnough(Attack):
 
     It cannot see other sites' updates, so it estimates their spread from the two halves of its own flows.
     """
+
+    disguised = True
 
     def forge(self, learn: Learn, samples: Samples, weights: Floats, random: np.random.Generator) -> Floats:
         half = len(samples) // 2

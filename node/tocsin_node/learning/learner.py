@@ -15,19 +15,24 @@ from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training.decoys import for_validation
 from tocsin_detector.training.local import train
 from tocsin_detector.training.samples import Samples
-from tocsin_detector.training.shares import breadth, judging_sample
+from tocsin_detector.training.shares import breadth, is_simulated, judging_sample
 from tocsin_detector.training.site_samples import suspects
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.rules import FLAGGED, WEIGHT_SCALE, Score, encode_scores
-from tocsin_node.learning.noise import hidden, length_of, longest_mean
-from tocsin_node.learning.validation import SCORING_FLOWS, Validator, scoring_flows, with_every_family
+from tocsin_node.learning.allowance import Allowance
+from tocsin_node.learning.noise import hidden, length_of, longest_mean, shortened
+from tocsin_node.learning.scoring import Trial
+from tocsin_node.learning.validation import SCORING_FLOWS, scoring_flows, with_every_family
 from tocsin_node.learning.view import RoundView
 
 LONGEST_TRIED = 2  # reaches; the noise of a privacy budget would make every longer step look harmful
 
-Sums = Mapping[int, NDArray[np.int64] | None]
-"""By cohort. None was out of range."""
+MOST_SITES_TRIED = 5  # in a longer sum, noise alone would look harmful
+OWN_HARM = 0.2  # of the limit: a cohort's honest sites and their noise must stay below it together
+
+Sums = Mapping[int, NDArray[np.int64]]
+"""By cohort."""
 
 
 class BudgetSpent(LedgerError):
@@ -47,12 +52,12 @@ class Learner:
             raise DetectorError("The charter's number of weights is not that of its architecture.")
         self._charter, self._seed = charter, seed
         self._level = charter.quantum / WEIGHT_SCALE
-        if not self._spec.label_free:
+        # Scores are public and get no noise, so under a privacy budget no training flow may bear on them.
+        if not self._spec.label_free and not charter.privacy:
             validation = with_every_family(validation, training, self._number("families", 0))
         validation = for_validation(self._spec, validation, self._number("decoys", 0))
         self._training = training
-        # Sums weigh all sites alike, so a site that has seen little ordinary traffic asks for less.
-        self._say = np.float32(breadth(training) if self._spec.memory else 1)
+        self._breadth = breadth(training) if self._spec.memory else 1
         seed = self._number("validation", 0)
         self._validation = (
             judging_sample(self._spec, validation, SCORING_FLOWS, seed)
@@ -60,30 +65,47 @@ class Learner:
             else scoring_flows(validation, self._settings.balance, seed)
         )
 
+    def trained(self, view: RoundView, weights: Floats) -> Floats:
+        """Sums weigh all sites alike, so one that has seen little ordinary traffic asks for less, unless in need."""
+        say = self._breadth
+        if say < 1:
+            say = min(max(say, self._trial(view, weights, self._validation).lost()), 1)
+        return np.float32(say) * self._learn(view, weights, self._training)
+
     def propose(self, view: RoundView, weights: Floats) -> Floats:
-        """The change that this site wants, before it is shortened, hidden and rounded."""
-        return self._say * self._learn(view, weights, self._training)
+        """The change that this site wants, before it is hidden and rounded."""
+        change = shortened(self._charter, self.trained(view, weights)).astype(np.float32)
+        # Others judge it on drills like this site's, so an honest site can tell what they would blame it for.
+        shared = is_simulated(self._validation) | (not self._spec.memory)
+        own = Trial(self._spec, self._validation[shared], weights)
+        while own.harm(change) > OWN_HARM:
+            change /= 2
+        return change
+
+    def limited(self, view: RoundView, allowance: Allowance, proposal: Floats) -> Floats:
+        """The site's true update."""
+        return allowance.spend(proposal)
 
     def update(self, view: RoundView, weights: Floats) -> NDArray[np.int64]:
         """The site's update in whole levels, ready to pack."""
         return self.quantise(view, self.propose(view, weights))
 
     def quantise(self, view: RoundView, proposal: Floats) -> NDArray[np.int64]:
-        return self._rounded(view, hidden(self._charter, view, proposal, self._key))
+        return self._rounded(view, hidden(self._charter, view.number, proposal, self._key))
 
     def score(self, view: RoundView, weights: Floats, sums: Sums) -> bytes:
         """A report on the opened cohorts."""
-        return encode_scores(self._scores(view, self._validator(weights, self._validation), sums))
+        return encode_scores(self._scores(view, self._trial(view, weights, self._validation), sums))
 
     def vote(self, view: RoundView, weights: Floats, candidates: Sequence[Floats]) -> bytes:
-        return encode_scores(map(self._validator(weights, self._validation).of_candidate, candidates))
+        return encode_scores(map(self._trial(view, weights, self._validation).of_candidate, candidates))
 
     def _learn(self, view: RoundView, weights: Floats, samples: Samples) -> Floats:
         seed = self._number("training", view.number)
         return train(self._spec, weights, self._cleared(weights, samples), self._settings, seed) - weights
 
-    def _validator(self, weights: Floats, samples: Samples) -> Validator:
-        return Validator(self._spec, weights, self._cleared(weights, samples))
+    def _trial(self, view: RoundView, weights: Floats, samples: Samples) -> Trial:
+        return Trial(self._spec, self._cleared(weights, samples), weights, view.in_use)
 
     def _cleared(self, weights: Floats, samples: Samples) -> Samples:
         """What is only presumed benign must not teach the model to ignore an attack that it already sees."""
@@ -98,18 +120,19 @@ class Learner:
         limit = self._charter.packing.limit
         return np.clip(np.floor(change / self._level + dither), -limit, limit).astype(np.int64)
 
-    def _scores(self, view: RoundView, validator: Validator, sums: Sums) -> list[Score]:
+    def _scores(self, view: RoundView, trial: Trial, sums: Sums) -> list[Score]:
         scores = [Score(None, None)] * len(view.cohorts)
         for index, total in sums.items():
             sites = view.cohorts[index].bit_count()
-            mean = None if total is None else (total * (self._level / sites)).astype(np.float32)
-            longest = longest_mean(self._charter, sites)
-            if mean is None or length_of(mean) > longest:
-                scores[index] = FLAGGED
-            else:
-                share = min(1, LONGEST_TRIED * self._charter.reach / longest) if self._charter.privacy else 1
-                scores[index] = validator.of_cohort(np.float32(share) * mean)
+            scores[index] = self._score_of(trial, total * (self._level / sites), sites)
         return scores
+
+    def _score_of(self, trial: Trial, mean: NDArray[np.floating], sites: int) -> Score:
+        longest = longest_mean(self._charter, sites)
+        if length_of(mean) > longest:
+            return FLAGGED
+        share = min(1, LONGEST_TRIED * self._charter.reach / longest)
+        return trial.of_cohort((share * mean).astype(np.float32), min(sites, MOST_SITES_TRIED))
 
     def _key(self, purpose: str, round: int) -> bytes:
         return hashlib.sha256(f"tocsin learner {purpose} {round} {self._seed}".encode()).digest()

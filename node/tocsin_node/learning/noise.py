@@ -10,39 +10,33 @@ from numpy.typing import NDArray
 
 from tocsin_detector.model.weights import Floats
 from tocsin_ledger.record.charter import Charter
-from tocsin_ledger.record.isolation import is_isolated
 from tocsin_ledger.rules import WEIGHT_SCALE
-from tocsin_node.learning.view import RoundView
 
-ISOLATION_NOISE = 1.25  # times the usual noise, while recent rosters can be solved for this site
 LASTING_ROUNDS = 32  # one noise vector for ever would push the weights ever further its way
 
 
-def shortened(charter: Charter, proposal: Floats) -> NDArray[np.float64]:
-    """The proposal, cut to the charter's reach: an honest site's true update."""
+def shortened(charter: Charter, proposal: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The proposal, cut to the charter's reach."""
     return proposal.astype(np.float64) * (charter.reach / max(length_of(proposal), charter.reach))
 
 
 def hidden(
-    charter: Charter, view: RoundView, proposal: Floats, key: Callable[[str, int], bytes]
+    charter: Charter, round: int, proposal: Floats, key: Callable[[str, int], bytes]
 ) -> NDArray[np.float64]:
-    """The true update with its noise. `key` gives the site's secret for a purpose and a round."""
+    """The shortened update with its noise. `key` gives the site's secret for a purpose and a round."""
     change = shortened(charter, proposal)
     if charter.privacy:
-        return change + _most_noise(charter) * gaussian(secrets.token_bytes(32), len(change))
-    spread = charter.noise * length_of(change)
-    if is_isolated(view.site, view.cohorts):
-        spread *= ISOLATION_NOISE
+        return change + _spread(charter) * gaussian(secrets.token_bytes(32), len(change))
     # Keyed by the change too: the same noise on two different updates would cancel in their difference.
-    fresh = gaussian(key("noise", view.number) + change.tobytes(), len(change))
+    fresh = gaussian(key("noise", round) + change.tobytes(), len(change))
     # Fresh noise alone would average out of an update that a site sends round after round.
-    lasting = gaussian(key("lasting noise", (view.number - 1) // LASTING_ROUNDS), len(change))
-    return change + spread * (fresh + lasting) / math.sqrt(2)
+    lasting = gaussian(key("lasting noise", (round - 1) // LASTING_ROUNDS), len(change))
+    return change + _spread(charter) * (fresh + lasting) / math.sqrt(2)
 
 
 def longest_mean(charter: Charter, sites: int) -> float:
     """What the mean of that many honest updates never exceeds: their noise and rounding are independent."""
-    variance = (_most_noise(charter) ** 2 + (charter.quantum / WEIGHT_SCALE) ** 2 / 4) / sites
+    variance = (_spread(charter) ** 2 + (charter.quantum / WEIGHT_SCALE) ** 2 / 4) / sites
     return math.sqrt(charter.reach**2 + variance) * (1.02 + 6 / math.sqrt(charter.weight_count))
 
 
@@ -59,9 +53,9 @@ def gaussian(key: bytes, count: int) -> NDArray[np.float64]:
     return values
 
 
-def _most_noise(charter: Charter) -> float:
-    """The largest standard deviation of an honest site's noise on one weight."""
+def _spread(charter: Charter) -> float:
+    """The standard deviation of the noise on one weight. A quiet site adds as much as any, to hide a loud partner."""
     if charter.privacy:
         # Other flows could give the opposite update, so the sensitivity is twice the longest one.
         return 2 * charter.reach * math.sqrt(charter.weight_count) * charter.privacy.noise_multiplier
-    return ISOLATION_NOISE * charter.noise * charter.reach
+    return charter.noise * charter.reach

@@ -1,20 +1,18 @@
-"""Tries a cohort's mean update, or a candidate model, on a site's validation flows."""
+"""What a site's validation flows say of a model."""
+
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.training.losses import entropies, softened
 from tocsin_detector.training.samples import Samples
-from tocsin_ledger.rules import Score, level_of
+from tocsin_detector.training.shares import BENIGN_SHARE, is_simulated, judging_sample
 
-SCORING_FLOWS = 256  # of each of benign and attack
+SCORING_FLOWS, ADOPTING_FLOWS = 256, 4096  # of each of benign and attack
 SMALLEST_FAMILY = 100  # with fewer flows, a few odd labels would get the say of a whole site
-SHORT_STEP = 0.5
-NOISE_COST = 0.01
-MOST_MARGIN = 4.0
-POOR_LOSS = 0.25
-USEFUL_SHARE = 0.05  # of a poor loss, which the short step must remove
 
 
 def with_every_family(validation: Samples, training: Samples, seed: int) -> Samples:
@@ -41,43 +39,79 @@ def scoring_flows(validation: Samples, balance: float, seed: int) -> Samples:
     return validation[np.concatenate(rows)]
 
 
+@dataclass(frozen=True)
+class Measure:
+    """One model on one site's flows."""
+
+    entropies: Floats
+    benign: float | None
+    attack: float | None
+    """The losses, weighed as training weighs them. None where the site has no such flows."""
+    errors: NDArray[np.float64]
+    """For the site's own benign flows and each of its own families of attack, the expected share misjudged."""
+
+    @property
+    def loss(self) -> float:
+        return (self.benign or 0) + (self.attack or 0)
+
+
 class Validator:
-    def __init__(self, spec: ModelSpec, weights: Floats, flows: Samples) -> None:
-        self._spec, self._weights, self._flows = spec, weights, flows
-        self._kinds = (flows.targets == 0, flows.targets != 0)
-        # Training gives each class of attack the weight of benign; a gate that did not would vote that away.
-        self._shares = np.where(flows.targets == 0, 1 / (len(spec.classes) - 1), 1)
-        self._losses = softened(self._entropies(weights))
+    def __init__(self, spec: ModelSpec, flows: Samples) -> None:
+        self._spec, self._flows = spec, flows
+        self._kinds = benign, attack = flows.targets == 0, flows.targets != 0
+        # A gate that weighed the classes otherwise than training does would vote training's work away.
+        self._weights = (
+            (2 * BENIGN_SHARE, 2 - 2 * BENIGN_SHARE) if spec.memory else (1 / (len(spec.classes) - 1), 1)
+        )
+        own, (names, codes) = ~is_simulated(flows), flows.family_codes
+        parts = [own & benign, *(own & attack & (codes == code) for code in range(len(names)))]
+        self._parts = [np.flatnonzero(part) for part in parts if part.any()]
+        self._has_benign = bool(parts[0].any())
 
-    def of_candidate(self, weights: Floats) -> Score:
-        benign, attack = self._levels((softened(self._entropies(weights)) - self._losses) * self._shares)
-        return Score(benign, attack)
+    def measure(self, weights: Floats) -> Measure:
+        each = entropies(self._spec, weights, self._flows)
+        losses, errors = softened(each), -np.expm1(-each)
+        benign, attack = (
+            weight * float(losses[kind].mean()) if kind.any() else None
+            for weight, kind in zip(self._weights, self._kinds, strict=True)
+        )
+        return Measure(
+            each, benign, attack, np.array([errors[part].mean() for part in self._parts], np.float64)
+        )
 
-    def of_cohort(self, mean: Floats) -> Score:
-        """Noise and overshoot cost the same a step ahead as a step behind, which tells them from direction.
+    def false_alarms(self, measure: Measure) -> float:
+        return float(measure.errors[0]) if self._has_benign else 0.0
 
-        Margins leave that cost out. Losses forgive only as much of it as honest noise explains.
-        """
-        step = np.float32(SHORT_STEP) * mean
-        ahead, behind = self._entropies(self._weights + step), self._entropies(self._weights - step)
-        changes = softened(ahead) - self._losses
-        both_ways = (changes + softened(behind) - self._losses) / 2
-        for kind in self._kinds:
-            changes[kind] -= min(both_ways[kind].mean(), NOISE_COST) if kind.any() else 0
-        benign, attack = self._levels(changes * self._shares)
-        return Score(benign, attack)
+    def cost(self, measure: Measure) -> float:
+        """The loss, with false alarms and the mean family's misses added: in the loss, a rare family hardly shows."""
+        misses = measure.errors[self._has_benign :]
+        return measure.loss + self.false_alarms(measure) + (float(misses.mean()) if len(misses) else 0)
 
-    def _entropies(self, weights: Floats) -> Floats:
-        return entropies(self._spec, weights, self._flows)
-
-    def _means(self, values: Floats) -> list[float]:
-        return [float(values[kind].mean()) for kind in self._kinds if kind.any()]
-
-    def _levels(self, changes: Floats) -> list[int | None]:
-        return [level_of(float(changes[kind].mean())) if kind.any() else None for kind in self._kinds]
+    def confusion(self, measure: Measure) -> float:
+        """The loss in telling a benign flow from an attack, which no shift of the threshold changes."""
+        margins = -np.log(np.expm1(np.maximum(measure.entropies, 1e-6)))
+        benign, attack = (margins[kind] for kind in self._kinds)
+        return (
+            float(softened(np.logaddexp(0, -(benign[:, None] + attack) / 2)).mean())
+            if benign.size * attack.size
+            else 0
+        )
 
 
-def _margins(entropies: Floats) -> Floats:
-    """The log-odds of the true class. A shift of the threshold adds to one kind what it takes from the other."""
-    margins: Floats = -np.log(np.expm1(np.maximum(entropies, 1e-3)))
-    return margins.clip(-MOST_MARGIN, MOST_MARGIN)
+class ModelChoice:
+    """Which of two models a site would rather detect with."""
+
+    def __init__(self, spec: ModelSpec, validation: Samples) -> None:
+        self._validator = Validator(spec, judging_sample(spec, validation, ADOPTING_FLOWS))
+        self._costs: dict[bytes, float] = {}
+
+    def better(self, old: Floats | None, new: Floats) -> Floats:
+        """The new one, unless it is worse."""
+        if old is None:
+            return new
+        known = self._costs
+        self._costs = {
+            key: known[key] if key in known else self._validator.cost(self._validator.measure(weights))
+            for key, weights in ((old.tobytes(), old), (new.tobytes(), new))
+        }
+        return new if self._costs[new.tobytes()] <= self._costs[old.tobytes()] else old

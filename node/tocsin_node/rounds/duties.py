@@ -7,9 +7,11 @@ from tocsin_ledger.member.duties import Duty
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.model_store import ModelStore
 from tocsin_ledger.member.phase_age import PhaseClock
+from tocsin_ledger.record.types import Round
 from tocsin_ledger.terms import Role
 from tocsin_node.devices.gateway import Gateway
 from tocsin_node.learning.traffic import Traffic
+from tocsin_node.learning.view import RoundView
 from tocsin_node.member.model_files import spec_of
 from tocsin_node.rounds.keyholder import Keyholder
 from tocsin_node.rounds.model_in_use import Adoption
@@ -33,9 +35,15 @@ def node_duties(
     upkeep = [stand_in.move_on, adoption.adopt_model, *([traffic.read_traffic] if traffic else [])]
     if traffic is None or federation.me.role is not Role.SITE:
         return [stand_in.refute_false_model, *upkeep]
-    site = Site(federation, models, clock, state, traffic.learner, gateway)
+
+    def view(round_: Round) -> RoundView:
+        return RoundView(
+            round_.number, federation.me.number, round_.cohorts, round_.standings_before, adoption.in_use()
+        )
+
+    site = Site(federation, models, clock, state, traffic.learner, view, gateway)
     keyholder = Keyholder(federation, stand_in.sums, clock, state)
-    scorer = Scorer(federation, models, state, traffic.learner)
+    scorer = Scorer(federation, models, state, traffic.learner, view)
     return [
         keyholder.keep_key,
         stand_in.refute_false_model,

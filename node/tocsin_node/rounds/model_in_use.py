@@ -8,17 +8,13 @@ from tocsin_detector.errors import DetectorError
 from tocsin_detector.model.file import load_model, save_model
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.training.losses import losses
 from tocsin_detector.training.samples import Samples
-from tocsin_detector.training.shares import judging_sample
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.model_store import ModelStore
+from tocsin_node.learning.validation import ModelChoice
 from tocsin_node.member.model_files import pin_of, provenance_of
 
 log = logging.getLogger(__name__)
-
-VALIDATION_FLOWS = 4096
-"""Of each of benign and attack."""
 
 
 class Adoption:
@@ -52,17 +48,19 @@ class Adoption:
             log.info("Kept the model in use: the new one is worse on this site's flows.", extra=details)
         self._judged = model.hash
 
-    def _is_no_worse(self, weights: Floats) -> bool:
+    def in_use(self) -> Floats | None:
+        """The weights that the site detects with, once it has looked at the newest model."""
+        self.adopt_model()
+        return self._stored()
+
+    def _stored(self) -> Floats | None:
         try:
             current = load_model(self._path)
         except (FileNotFoundError, DetectorError):
+            return None
+        return current.weights if current.spec == self._spec else None
+
+    def _is_no_worse(self, weights: Floats) -> bool:
+        if self._validation is None:
             return True
-        if self._validation is None or current.spec != self._spec:
-            return True
-        samples = judging_sample(self._spec, self._validation(), VALIDATION_FLOWS)
-        if not len(samples):
-            return True
-        new, old = (
-            sum(loss or 0 for loss in losses(self._spec, w, samples)) for w in (weights, current.weights)
-        )
-        return new <= old
+        return ModelChoice(self._spec, self._validation()).better(self._stored(), weights) is weights

@@ -22,18 +22,19 @@ log = logging.getLogger(__name__)
 _WORD = 32
 
 
-def view_of(round_: Round, site: int) -> RoundView:
-    return RoundView(round_.number, site, round_.cohorts, round_.standings_before)
-
-
 class Scorer:
     """What it pledges is on disk first, as the salt, any candidates' hashes and the scores: it must show them
     even after a crash."""
 
     def __init__(
-        self, federation: Federation, models: ModelStore, state: Path, learner: Callable[[], Learner]
+        self,
+        federation: Federation,
+        models: ModelStore,
+        state: Path,
+        learner: Callable[[], Learner],
+        view: Callable[[Round], RoundView],
     ) -> None:
-        self._federation, self._models, self._learner = federation, models, learner
+        self._federation, self._models, self._learner, self._view = federation, models, learner, view
         self._journals = {
             Phase.SCORE: OncePerRound(state / "scores.journal", "scores"),
             Phase.COMMIT: OncePerRound(state / "ballot.journal", "ballot"),
@@ -68,7 +69,7 @@ class Scorer:
                 [round_.parent.hash, weights, *(s.data for _, s in sorted(round_.sums.items()))]
             )
             entry = journal.once(
-                number, subject, lambda: secrets.token_bytes(_WORD) + decide(round_, view_of(round_, me))
+                number, subject, lambda: secrets.token_bytes(_WORD) + decide(round_, self._view(round_))
             )
         words = 1 + STEPS * (phase is Phase.COMMIT)
         salt, *candidates = (entry[i * _WORD : (i + 1) * _WORD] for i in range(words))

@@ -13,10 +13,11 @@ from tocsin_ledger.record.types import Round
 from tocsin_ledger.rounds.envelopes import Envelopes, keys_of
 from tocsin_ledger.terms import Phase
 from tocsin_node.devices.gateway import Gateway
+from tocsin_node.learning.allowance import Allowance
 from tocsin_node.learning.learner import Learner
+from tocsin_node.learning.view import RoundView
 from tocsin_node.rounds.once_per_round import OncePerRound
 from tocsin_node.rounds.pace import Pace
-from tocsin_node.rounds.scorer import view_of
 from tocsin_sealing import SCALAR_BITS, PublicKey, Sealer
 
 log = logging.getLogger(__name__)
@@ -30,11 +31,13 @@ class Site:
         clock: PhaseClock,
         state: Path,
         learner: Callable[[], Learner],
+        view: Callable[[Round], RoundView],
         gateway: Gateway | None = None,
     ) -> None:
         """`learner` gives one with the site's current flows."""
         self._federation, self._models, self._clock = federation, models, clock
-        self._learner, self._gateway = learner, gateway
+        self._learner, self._view, self._gateway = learner, view, gateway
+        self._allowance = Allowance(federation.history.charter, state / "updates.total")
         self._once = OncePerRound(state / "update.journal", "update")
         self._pace = Pace(federation, state / "pace.journal")
         self._sealer = Sealer()
@@ -91,8 +94,13 @@ class Site:
         plan = envelopes.plan_of(me)
         if plan.roster.bit_count() < charter.cohort_size:
             raise LedgerError("The chain shows this site a cohort smaller than the charter allows.")
-        learner, view = self._learner(), view_of(round_, me)
+        learner, view = self._learner(), self._view(round_)
         proposal = learner.propose(view, self._models.weights(round_.parent))
-        levels = learner.quantise(view, self._gateway.blend(proposal) if self._gateway else proposal)
+        levels = learner.quantise(
+            view,
+            learner.limited(
+                view, self._allowance, self._gateway.blend(proposal) if self._gateway else proposal
+            ),
+        )
         sealed = self._sealer.seal(plan, me, envelopes.packing.pack(levels, SCALAR_BITS))
         return envelopes.encode_update(sealed, self._federation.sender.account)

@@ -20,7 +20,9 @@ class Leakage:
         self._true = np.zeros((sites, weights))
         self._rounds = np.zeros(sites)
 
-    def add(self, roster: int, sent: Sequence[NDArray[np.int64]], true: Sequence[Vector]) -> None:
+    def add(
+        self, roster: int, sent: Sequence[NDArray[np.int64]], true: Sequence[NDArray[np.floating]]
+    ) -> None:
         """One opened cohort: what each of its sites sent, and its update before noise, in order of site."""
         self._openings[roster] += 1
         for site, levels, update in zip(sites_of(roster), sent, true, strict=True):

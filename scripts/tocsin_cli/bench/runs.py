@@ -7,19 +7,18 @@ import numpy as np
 
 from tocsin_cli.bench.defences import DEFENCES, Defence
 from tocsin_cli.bench.leakage import Leakage
-from tocsin_cli.bench.rounds import SimulatedFederation
+from tocsin_cli.bench.rounds import PlayedRound, SimulatedFederation
 from tocsin_cli.bench.scenario import Scenario
 from tocsin_cli.errors import CliError
 from tocsin_detector.model.weights import Floats, on_grid
 from tocsin_detector.spec import TrainingSettings
 from tocsin_detector.training.local import train
 from tocsin_detector.training.samples import Samples
-from tocsin_ledger.rules import WEIGHT_SCALE, Outcome, Standing, newcomer
+from tocsin_ledger.rules import WEIGHT_SCALE, Standing, newcomer
 from tocsin_ledger.terms import sites_of
 from tocsin_node.attacks.learner import attack_of
 from tocsin_node.attacks.loading import find_class
 from tocsin_node.learning.learner import Learner
-from tocsin_node.learning.noise import shortened
 from tocsin_node.learning.view import RoundView
 
 TOCSIN, LOCAL, POOLED = "tocsin", "local", "pooled"
@@ -27,13 +26,15 @@ TOCSIN, LOCAL, POOLED = "tocsin", "local", "pooled"
 
 @dataclass(frozen=True)
 class State:
-    """Where a federation stands after a round. Only Tocsin has the last three."""
+    """Where a federation stands after a round. Only Tocsin has the last four."""
 
     models: Sequence[Floats]
     """One, or under `local` one for each honest site."""
     attacking: Sequence[int] = ()
     standings: Sequence[Standing] = field(default=())
-    outcome: Outcome | None = None
+    played: PlayedRound | None = None
+    in_use: Sequence[Floats | None] = ()
+    """The model that each site detects with."""
     leakage: Leakage | None = None
 
 
@@ -46,24 +47,30 @@ def rounds_of(scenario: Scenario, defence: str) -> Iterator[State]:
     return _in_the_clear(scenario, find_class("defence", defence, DEFENCES, Defence, also=whole)(scenario))
 
 
-def gated(scenario: Scenario, paused: Callable[[int], int] = lambda round: 0) -> Iterator[State]:
-    """`paused` gives the bitmap of the sites that sit a round out."""
+def gated(
+    scenario: Scenario,
+    paused: Callable[[int], int] = lambda round: 0,
+    gone: Callable[[int], int] = lambda round: 0,
+) -> Iterator[State]:
+    """`paused` gives the bitmap of the sites that sit a round out, and `gone` of those that are not members in it."""
     federation, leakage = SimulatedFederation(scenario), Leakage(len(scenario.sites), len(scenario.weights))
     for number in _numbers(scenario):
-        played = federation.play(number, paused(number))
-        for index, cohort in enumerate(played.outcome.cohorts):
-            if played.sums[index] is not None:
-                sites = sites_of(cohort)
-                true = [shortened(scenario.charter, played.proposals[site]) for site in sites]
-                leakage.add(cohort, [played.updates[site] for site in sites], true)
-        yield State([federation.weights], played.attacking, federation.standings, played.outcome, leakage)
+        played = federation.play(number, paused(number), gone(number))
+        for cohort in played.cohorts:
+            sites = sites_of(cohort)
+            leakage.add(
+                cohort, [played.updates[site] for site in sites], [played.true[site] for site in sites]
+            )
+        yield State(
+            [federation.weights], played.attacking, federation.standings, played, federation.in_use, leakage
+        )
 
 
 def _in_the_clear(scenario: Scenario, defence: Defence) -> Iterator[State]:
     learners = [site.learner(scenario.charter) for site in scenario.sites]
     weights, standings = scenario.weights, [newcomer()] * len(learners)
     for number in _numbers(scenario):
-        pairs = [(each, RoundView(number, site, [], standings, [])) for site, each in enumerate(learners)]
+        pairs = [(each, RoundView(number, site, [], standings)) for site, each in enumerate(learners)]
         updates = np.stack([_sent(scenario, learner, view, weights) for learner, view in pairs])
         change = np.asarray(defence.aggregate(updates, weights.copy(), number))
         if change.shape != weights.shape or not np.isfinite(change).all():
@@ -73,14 +80,14 @@ def _in_the_clear(scenario: Scenario, defence: Defence) -> Iterator[State]:
 
 
 def _sent(scenario: Scenario, learner: Learner, view: RoundView, weights: Floats) -> Floats:
-    """The proposal as it is, or what the levels are worth if the attack is on those."""
-    proposal = learner.propose(view, weights)
+    """What training gives or the attacker forges, or what the levels are worth if the attack is on those."""
     if attack := attack_of(learner, view):
+        proposal = learner.propose(view, weights)
         level = scenario.charter.quantum / WEIGHT_SCALE
         levels = np.rint(proposal / level).astype(np.int64)
         tampered = attack.tamper(levels.copy(), scenario.charter.packing)
         return np.where(tampered == levels, proposal, tampered * level).astype(np.float32)
-    return proposal
+    return learner.trained(view, weights)
 
 
 def _local(scenario: Scenario) -> Iterator[State]:

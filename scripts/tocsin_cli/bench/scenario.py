@@ -50,6 +50,11 @@ class Scenario:
     def synthetic(self) -> bool:
         return not self.options.data
 
+    @property
+    def pretrained(self) -> bool:
+        """Whether the first model is more than random weights."""
+        return self.spec.memory
+
     @cached_property
     def honest(self) -> list[SiteData]:
         return [site for site in self.sites if site.attack is None]

@@ -72,7 +72,7 @@ class _Recorder:
         self.measures.append(_measures(self._whole))
         row: dict[str, str | float | None] = {"round": number, **self.measures[-1]}
         places: dict[int, Row] = {}
-        if outcome := state.outcome:
+        if outcome := state.played:
             row |= {v.name.lower(): list(outcome.verdicts).count(v) for v in Verdict if v != Verdict.SKIPPED}
             row |= {"step": outcome.step, "excluded": sum(each.excluded for each in state.standings)}
             for index, cohort in enumerate(outcome.cohorts):

@@ -54,7 +54,9 @@ def found(scenario: Scenario, path: Path, devnet: Path, *, aggregator: bool) -> 
     if aggregator:
         founding.create_local_member(admin, "aggregator", "aggregator", {"role": "aggregator"})
     terms = Terms(scenario.charter.cohort_size, PHASE_SECONDS, interval=0, last_round=scenario.options.rounds)
-    founding.deploy(admin, scenario.charter, scenario.weights, terms)
+    founding.deploy(
+        admin, scenario.charter, scenario.weights, terms, "synthetic drills" * scenario.pretrained
+    )
     return admin
 
 

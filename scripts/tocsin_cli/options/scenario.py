@@ -9,8 +9,8 @@ from typer.core import TyperCommand
 from tocsin_cli.bench.setup import MAX_SEED, MAX_SITES, SplitKind
 
 ATTACK_NAMES = (
-    "label-flip, mislabel, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, collude, "
-    "or module:Class."
+    "label-flip, mislabel, blind, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, "
+    "collude, ratchet, veto, frame, adaptive, or module:Class."
 )
 MODEL_NAMES = "bilstm, bilstm-host, mlp, shallow, cnn, cnn-gru, gru, autoencoder, or module:Class."
 

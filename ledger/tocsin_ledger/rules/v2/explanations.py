@@ -1,19 +1,47 @@
-"""The gate's decisions in words, with the figures that decided them."""
+"""The rules' decisions in words, with the figures that decided them."""
 
 from collections.abc import Sequence
 
 from tocsin_ledger.rules.v2 import gate
-from tocsin_ledger.rules.v2.scores import STEPS
+from tocsin_ledger.rules.v2.scores import STEPS, UNITS_PER_NAT
+from tocsin_ledger.rules.v2.steps import mix
 from tocsin_ledger.rules.v2.types import Report
-from tocsin_ledger.terms import words
 
 
 def explain_verdicts(cohorts: Sequence[int], opened: int, reports: Sequence[Report]) -> list[str]:
     """One sentence for each cohort."""
-    return [f"{words(verdict).capitalize()}." for verdict in gate.judge(cohorts, opened, reports)[0]]
+    tallies, _ = gate.tally_cohorts(opened, reports)
+    return [_verdict(tallies[i]) if i in tallies else "Its sum was not opened." for i in range(len(cohorts))]
 
 
 def explain_choice(aside: int, ballots: Sequence[Report]) -> list[str]:
     """One sentence for each candidate."""
-    chosen = gate.choose(aside, ballots)
-    return ["Chosen." if step == chosen else "Not chosen." for step in range(1, STEPS + 1)]
+    chosen, sentences = gate.choose(aside, ballots), []
+    for step, tally in zip(range(1, STEPS + 1), gate.tally_candidates(aside, ballots), strict=True):
+        (coefficient,), divisor = mix([1], [1], step)
+        sentences.append(
+            f"At {coefficient / divisor:g} times the mean update, {tally.gains} of {tally.scorers} scorers gained, and "
+            f"the median loss changed by {tally.median / UNITS_PER_NAT:+.4f}: {_fate(tally, step, chosen)}."
+        )
+    return sentences
+
+
+def _verdict(tally: gate.Tally) -> str:
+    if tally.refused:
+        return f"{tally.worse} of {tally.scorers} scorers found that its sum does harm, which is a majority."
+    if not tally.objections:
+        return "No majority found harm in its sum, and nobody objected."
+    objected = f"{tally.objections} of {tally.scorers} scorers objected"
+    if gate.weight_of(tally):
+        return f"No majority found harm in its sum, but {objected}, and each objection halves its weight."
+    return f"It is left out, at no cost in trust: {objected}, which is over a third."
+
+
+def _fate(tally: gate.Tally, step: int, chosen: int) -> str:
+    if tally.refused:
+        return f"{tally.worse} found it worse than they can accept"
+    if tally.gains <= tally.tolerated:
+        return "too few gained"
+    if tally.objections > (allowed := gate.allowed_objections(tally, step)):
+        return f"{tally.objections} objected, and a step this long allows {allowed}"
+    return "the best that stood" if step == chosen else "it stood, but another was better"

@@ -1,6 +1,7 @@
 """The bytes of reports and ballots.
 
-A score is two signed levels and a mark. Below zero is better. Every byte string of the right length means something.
+A score is two signed levels and a byte of marks. Below zero is better.
+Every byte string of the right length means something.
 """
 
 import struct
@@ -11,11 +12,12 @@ from tocsin_ledger.rules.v1.scores import MAX_LEVEL, UNITS_PER_NAT, change_of, l
 
 __all__ = ["MAX_LEVEL", "UNITS_PER_NAT", "change_of", "level_of"]
 
-_LAYOUT = struct.Struct("bb?")
+_LAYOUT = struct.Struct("bbB")
 SCORE_BYTES = _LAYOUT.size
 STEPS = 4
 BALLOT_BYTES = STEPS * SCORE_BYTES
 _ABSTAIN = -128
+_FLAGGED, _WORSE = 1, 2
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class Score:
 
     benign: int | None
     attack: int | None
-    flagged: bool = False  # the scorer objects
+    flagged: bool = False  # an objection: some of the scorer's own traffic is misjudged that was judged well
+    worse: bool = False  # a cohort's sum does plain harm, or a candidate is worse than the scorer can accept
 
     @property
     def units(self) -> int:
@@ -37,13 +40,16 @@ class Score:
         return self.units / UNITS_PER_NAT
 
 
-FLAGGED = Score(MAX_LEVEL, MAX_LEVEL, flagged=True)
+FLAGGED = Score(MAX_LEVEL, MAX_LEVEL, flagged=True, worse=True)
 """For a sum that honest sites could not have made."""
 
 
 def encode_scores(scores: Iterable[Score]) -> bytes:
     return b"".join(
-        _LAYOUT.pack(*(_ABSTAIN if level is None else level for level in (s.benign, s.attack)), s.flagged)
+        _LAYOUT.pack(
+            *(_ABSTAIN if level is None else level for level in (s.benign, s.attack)),
+            s.flagged * _FLAGGED | s.worse * _WORSE,
+        )
         for s in scores
     )
 
@@ -51,9 +57,13 @@ def encode_scores(scores: Iterable[Score]) -> bytes:
 def decode_report(data: bytes) -> list[Score]:
     """One score for each cohort."""
     return [
-        Score(None if benign == _ABSTAIN else benign, None if attack == _ABSTAIN else attack, flagged)
-        for benign, attack, flagged in _LAYOUT.iter_unpack(data)
+        Score(_level(benign), _level(attack), bool(marks & _FLAGGED), bool(marks & _WORSE))
+        for benign, attack, marks in _LAYOUT.iter_unpack(data)
     ]
+
+
+def _level(byte: int) -> int | None:
+    return None if byte == _ABSTAIN else byte
 
 
 def decode_ballot(data: bytes) -> list[Score]:

@@ -1,0 +1,63 @@
+"""What an honest scorer says of a cohort's sum and of a candidate. docs/gate.md gives the reasons."""
+
+import numpy as np
+
+from tocsin_detector.model.weights import Floats
+from tocsin_detector.spec import ModelSpec
+from tocsin_detector.training.samples import Samples
+from tocsin_ledger.rules import Score, level_of
+from tocsin_node.learning.validation import Measure, Validator
+
+HARM = 0.5  # nats, when a cohort's whole sum is applied
+CONFUSION_WEIGHT = 6.0
+OBJECTION = 0.15  # the further share of some traffic that is misjudged
+SLACK = 0.02  # nats above the model in use
+
+
+class Trial:
+    """Tries changes to the round's model, against that model and against the one that the site uses."""
+
+    def __init__(
+        self, spec: ModelSpec, flows: Samples, weights: Floats, in_use: Floats | None = None
+    ) -> None:
+        self.validator, self._weights, self._memory = Validator(spec, flows), weights, spec.memory
+        self.before = self.validator.measure(weights)
+        self._best = self.before if in_use is None or in_use is weights else self.validator.measure(in_use)
+
+    def of_cohort(self, mean: Floats, sites: int) -> Score:
+        return self._score(
+            self.validator.measure(self._weights + mean), self.harm(np.float32(sites) * mean) > 1
+        )
+
+    def of_candidate(self, weights: Floats) -> Score:
+        after = self.validator.measure(weights)
+        # Held to the best model and not only to the last, or small losses would add up.
+        return self._score(after, after.loss > max(self.before.loss, self._best.loss + SLACK))
+
+    def harm(self, change: Floats) -> float:
+        """1 at the limit. With drills all sites teach nearly the same, so no honest sum raises the loss by much.
+
+        Without them an honest site shifts the threshold far its own way, so only confusing the classes counts.
+        """
+        after = self.validator.measure(self._weights + change)
+        if self._memory:
+            return (after.loss - self.before.loss) / HARM
+        return (
+            CONFUSION_WEIGHT
+            * (self.validator.confusion(after) - self.validator.confusion(self.before))
+            / HARM
+        )
+
+    def lost(self) -> float:
+        """How far the round's model is from serving the site, where 1 is as far as would make it object."""
+        worst = (self.before.errors - self._best.errors).max(initial=0)
+        return float(max(worst, self.validator.false_alarms(self.before) / 2) / OBJECTION)
+
+    def _score(self, after: Measure, worse: bool) -> Score:
+        before = self.before
+        benign, attack = (
+            None if new is None or old is None else level_of(new - old)
+            for new, old in ((after.benign, before.benign), (after.attack, before.attack))
+        )
+        limits = np.maximum(self._best.errors + OBJECTION, before.errors + OBJECTION / 4)
+        return Score(benign, attack, bool((after.errors > limits).any()), worse)
