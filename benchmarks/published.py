@@ -22,8 +22,9 @@ from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 from tocsin_cli.bench.rounds import SimulatedFederation
-from tocsin_cli.bench.scenario import DEFAULT_SITES, Scenario, charter_for
+from tocsin_cli.bench.scenario import Scenario, charter_for
 from tocsin_cli.bench.setup import ScenarioOptions, SplitKind
+from tocsin_cli.bench.sources import DEFAULT_SITES
 from tocsin_cli.bench.splits import deal_flows
 from tocsin_detector.features import spec_for
 from tocsin_detector.flows import Flows, read_flows

@@ -1,26 +1,23 @@
 """What a site trains and validates on: its own flows, labelled or not, and drills laid over them."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import polars as pl
 
 from tocsin_detector.alerts.scoring import Scorer
-from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import check_schema
 from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import Flows, InputSettings
 from tocsin_detector.flows.batch import Tally
 from tocsin_detector.flows.files import Sources
-from tocsin_detector.flows.recent import DAY, iter_recent, newest_time, recent_flows
-from tocsin_detector.flows.schema import BENIGN
-from tocsin_detector.kinds import is_download
+from tocsin_detector.flows.recent import iter_recent, recent_flows
 from tocsin_detector.model.file import Model
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.training import drills
-from tocsin_detector.training.samples import LONGEST_FAMILY, Samples, labelled_samples
+from tocsin_detector.training.newest import NewestSamples, encode, keyed_samples
+from tocsin_detector.training.samples import Samples, labelled_samples
 from tocsin_detector.training.shares import BACKGROUND, DRILL, PRESUMED
 
 DRILL_SETS = 5
@@ -75,7 +72,18 @@ def site_samples(
     days: float | None = None,
 ) -> tuple[Samples, Samples]:
     """For a model with memory. Every flow is remembered as in detection, and the newest of each class are kept."""
-    own, keyed = _newest(spec, batches, home, per_class, days)
+    windower, newest = Windower(spec, home), NewestSamples(per_class, days)
+    for flows in batches:
+        check_schema(spec, flows)
+        newest.add(*encode(windower, flows.table))
+    return drilled_samples(spec, newest, reference, seed)
+
+
+def drilled_samples(
+    spec: ModelSpec, newest: NewestSamples, reference: Model | None, seed: int
+) -> tuple[Samples, Samples]:
+    """These samples and drills, for training and for validation."""
+    own, keyed = newest.samples()
     if reference:
         kept = ~suspects(reference, own)
         own, keyed = own[kept], keyed.filter(kept)
@@ -109,52 +117,11 @@ def suspects(model: Model, samples: Samples) -> np.ndarray:
     return np.asarray(found)
 
 
-def _newest(
-    spec: ModelSpec, batches: Iterable[Flows], home: HomeNetwork | None, per_class: int, days: float | None
-) -> tuple[Samples, pl.DataFrame]:
-    """The samples in order of time, and their keyed flows row for row."""
-    windower, samples, tables = Windower(spec, home), list[Samples](), list[pl.DataFrame]()
-
-    def trim() -> None:
-        table = pl.concat(tables).with_row_index("row").sort("time", maintain_order=True)
-        sort = pl.when(pl.col("label").is_in([BENIGN, PRESUMED])).then("label").otherwise(pl.lit(""))
-        newest = pl.int_range(pl.len()).reverse().over(sort) < per_class
-        oldest = newest_time(table) - days * DAY if days else -math.inf
-        table = table.filter(newest, (pl.col("time") >= oldest).fill_null(True))
-        samples[:], tables[:] = [Samples.concatenate(samples)[table["row"].to_numpy()]], [table.drop("row")]
-
-    for flows in batches:
-        check_schema(spec, flows)
-        keyed = windower.keyer.keyed(flows.table).with_columns(label=flows.table["label"].fill_null(PRESUMED))
-        keyed = keyed.sort("time", maintain_order=True)
-        downloads = [label for label in keyed["label"].unique() if is_download(label)]
-        kept = ~keyed["label"].is_in(downloads).to_numpy()
-        samples.append(_encoded(spec, keyed, windower)[kept])
-        tables.append(keyed.filter(kept))
-        if sum(map(len, samples)) > 4 * per_class:
-            trim()
-    if not sum(map(len, samples)):
-        raise DetectorError("The logs hold no flows to train on; `tocsin flows` says what they do hold.")
-    trim()
-    return samples[0], tables[0]
-
-
-def _encoded(spec: ModelSpec, keyed: pl.DataFrame, windower: Windower | None = None) -> Samples:
+def _encoded(spec: ModelSpec, keyed: pl.DataFrame) -> Samples:
     """A sample for each keyed flow, in the table's order."""
-    windows = (windower or Windower(spec)).feed_keyed(keyed)
+    windows = Windower(spec).feed_keyed(keyed)
     assert windows.traces is not None
-    labels = keyed["label"]
-    targets = ~labels.is_in([BENIGN, PRESUMED, BACKGROUND, DRILL + BENIGN]).to_numpy()
-    families = labels.str.slice(0, LONGEST_FAMILY).to_numpy().astype(np.str_)
-    variants = np.zeros(len(keyed), np.uint8)
-    return Samples(
-        windows.inputs(),
-        targets.astype(np.int64),
-        families,
-        windows.hosts,
-        variants,
-        windows.traces[windows.judged],
-    )
+    return keyed_samples(keyed, windows.inputs(), windows.traces[windows.judged])
 
 
 def _drills(spec: ModelSpec, traffic: pl.DataFrame, sets: int, random: np.random.Generator) -> Samples:

@@ -10,8 +10,9 @@ from typing import Any
 import polars as pl
 
 from tocsin_cli.bench.runs import LOCAL, POOLED, rounds_of
-from tocsin_cli.bench.scenario import Scenario, Sources, build_scenario
+from tocsin_cli.bench.scenario import Scenario, build_scenario
 from tocsin_cli.bench.setup import ScenarioOptions, SplitKind
+from tocsin_cli.bench.sources import Sources
 from tocsin_cli.errors import CliError
 from tocsin_detector.architectures import allow_plugins
 from tocsin_detector.evaluation.field import CaptureResult, field_report, try_capture

@@ -1,38 +1,30 @@
 """The federation that `demo` and `simulate` both run: its charter, first model, and each site's flows."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import polars as pl
 from pydantic import ValidationError
 
 from tocsin_cli.bench.setup import MAX_SITES, ScenarioOptions, SplitKind
+from tocsin_cli.bench.sources import DEFAULT_SITES, Sources, read_sources
 from tocsin_cli.bench.splits import deal_flows
 from tocsin_cli.errors import CliError
 from tocsin_detector.architectures import allow_plugins
-from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.evaluation.metrics import Evaluation
 from tocsin_detector.evaluation.samples import evaluate
-from tocsin_detector.features import spec_for
-from tocsin_detector.flows import Flows, read_flows
 from tocsin_detector.model.torch_runner import initial_weights
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.recipes import default_training
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training.local import train
 from tocsin_detector.training.pooled import primer
-from tocsin_detector.training.samples import Samples, Split, labelled_samples
-from tocsin_detector.training.site_samples import site_samples
+from tocsin_detector.training.samples import Samples, Split
 from tocsin_ledger.record.charter import Charter
 from tocsin_node.attacks import AttackSetting, build_attack
 from tocsin_node.learning.fixed_traffic import SiteData
-
-DEFAULT_SITES = 9
 
 
 @dataclass(frozen=True)
@@ -64,22 +56,6 @@ class Scenario:
         for number in range(rounds or self.options.rounds):
             weights = train(self.spec, weights, site.training, settings, site.seed + number)
         return weights
-
-
-@dataclass(frozen=True)
-class Sources:
-    """What a scenario's files hold. Scenarios that differ only in what they do with it can share it."""
-
-    spec: ModelSpec
-    named: list[tuple[str, Split]]
-    tests: list[Samples]
-
-
-def read_sources(options: ScenarioOptions) -> Sources:
-    if options.data:
-        return _read(options.data, options)
-    with tempfile.TemporaryDirectory(prefix="tocsin-") as folder:
-        return _read(write_site_logs(Path(folder), options.sites or DEFAULT_SITES, options.seed), options)
 
 
 def build_scenario(options: ScenarioOptions, sources: Sources | None = None) -> Scenario:
@@ -119,43 +95,6 @@ def build_scenario(options: ScenarioOptions, sources: Sources | None = None) -> 
     ]
     tests = sources.tests or [s.test for s in sites if s.attack is None]
     return Scenario(options, spec, charter, weights, sites, Samples.concatenate(tests))
-
-
-def _read(paths: Sequence[Path], options: ScenarioOptions) -> Sources:
-    first = read_flows(paths[0])
-    spec = spec_for(first, options.model)
-    named: list[tuple[str, Split]] = []
-    for path in paths:
-        split = _split(spec, path, read_flows(path) if named else first, len(named), options)
-        if not len(split.training):
-            raise CliError(f"{path} has too few labelled flows to train on.")
-        named.append((path.name.partition(".")[0] or path.name, split))
-    repeats = Counter(name for name, _ in named)
-    named = [(f"{name}-{i}" if repeats[name] > 1 else name, split) for i, (name, split) in enumerate(named)]
-    return Sources(spec, named, [_samples(spec, path, read_flows(path)) for path in options.test])
-
-
-def _split(spec: ModelSpec, path: Path, flows: Flows, number: int, options: ScenarioOptions) -> Split:
-    samples = _samples(spec, path, flows, presume_benign=spec.label_free).apart(number)
-    cut = len(samples) * 4 // 5
-    split = Split(samples[:cut], samples[cut:], samples[:0]) if options.test else samples.split()
-    if not spec.memory:
-        return split
-    table = flows.table.sort("time", maintain_order=True)
-    if len(split.test):
-        table = table.filter(pl.col("label").cum_count() <= len(samples) - len(split.test))
-    training, validation = site_samples(spec, [replace(flows, table=table)], seed=number)
-    return Split(training, validation, split.test)
-
-
-def _samples(spec: ModelSpec, path: Path, flows: Flows, presume_benign: bool = False) -> Samples:
-    if flows.schema != spec.flow_schema:
-        raise CliError(
-            f"{path} has the {flows.schema!r} schema, but the first file has {spec.flow_schema!r}."
-        )
-    if not len(samples := labelled_samples(spec, flows.presumed_benign() if presume_benign else flows)):
-        raise CliError(f"{path} has no labelled flows.")
-    return samples
 
 
 def charter_for(options: ScenarioOptions, spec: ModelSpec, weight_count: int) -> Charter:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from tocsin_cli.bench.report.records import RUN_FILE, Run, RunSettings, read_runs
 from tocsin_cli.bench.runs import rounds_of
-from tocsin_cli.bench.scenario import Scenario, Sources, build_scenario, read_sources
+from tocsin_cli.bench.scenario import Scenario, build_scenario
 from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_cli.bench.simulation import settings_of, simulate
+from tocsin_cli.bench.sources import Sources, read_sources
 from tocsin_cli.errors import CliError
 from tocsin_detector.flows.files import find_files
 from tocsin_detector.parallel.needs import Needs
