@@ -76,11 +76,12 @@ def open_traffic(directory: Directory, charter: Charter) -> "Traffic | None":
         traffic = LoggedTraffic(
             charter,
             spec_of(charter),
-            [directory.path / path for path in settings.traffic.paths],
-            settings.inputs.relative_to(directory.path),
+            [directory.path.resolve() / path for path in settings.traffic.paths],
+            settings.inputs.relative_to(directory.path.resolve()),
             home=home_network(list(settings.traffic.home)),
             flows_per_class=settings.traffic.flows_per_class,
             days=settings.traffic.days,
+            state=directory.state,
         )
     elif settings.role == "site":
         raise NodeError(

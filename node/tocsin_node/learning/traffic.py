@@ -9,21 +9,24 @@ from pathlib import Path
 from typing import Protocol
 
 from tocsin_detector.errors import DetectorError
+from tocsin_detector.features import feature_names
 from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.flows import InputSettings
-from tocsin_detector.model.file import load_model
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.starter import STARTER
 from tocsin_detector.training.samples import Samples
-from tocsin_detector.training.site_samples import read_site
 from tocsin_ledger.record.charter import Charter
+from tocsin_node.learning.archive.archive import LogArchive
+from tocsin_node.learning.archive.saving import ArchiveState
+from tocsin_node.learning.archive.window import RollingWindow
 from tocsin_node.learning.learner import Learner
 
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_READS = 300
-RESTS_PER_READ = 20
-"""However large the logs, reading them takes no more than one part in this many of a core."""
+FIRST_SECONDS = 15.0
+"""How long a node reads before it takes part."""
+SLICE_SECONDS = 60.0
+"""While there is more to read, a node reads for this long and then rests as long."""
 
 
 class Traffic(Protocol):
@@ -43,15 +46,25 @@ class LoggedTraffic:
         home: HomeNetwork | None,
         flows_per_class: int,
         days: float | None,
+        state: Path | None = None,
     ) -> None:
-        """Reads the logs at once, so that a wrong path or schema stops the node before it joins a round."""
-        self._charter, self._spec, self._paths, self._inputs = charter, spec, list(paths), inputs
-        self._home, self._flows_per_class, self._days = home, flows_per_class, days
-        self._seed = secrets.randbits(256)
+        """Reads the newest logs at once, so that a wrong path or schema stops the node before it joins a round.
+        What was read is kept in the directory `state`, if that exists."""
+        self._charter, self._seed = charter, secrets.randbits(256)
         self._learner: tuple[object, Learner] | None = None
         self._reader: threading.Thread | None = None
         self._next_read = 0.0
-        self._samples = self._read()
+        window = RollingWindow(spec, home, flows_per_class, days)
+        self._archive = LogArchive(list(paths), inputs, days, window, log.warning)
+        # The archive itself follows changes to ranges and verdicts.
+        read_as = inputs.model_dump(exclude={"labels": {"ranges", "feedback"}})
+        conditions = (spec, read_as, home, flows_per_class, days, sorted(paths))
+        self._state = state and ArchiveState(state, repr((*conditions, feature_names(spec))))
+        if self._state:
+            self._state.restore(self._archive)
+        while (samples := self._read(FIRST_SECONDS)) is None:
+            pass
+        self._samples = samples
 
     def learner(self) -> Learner:
         samples = self._samples
@@ -74,24 +87,32 @@ class LoggedTraffic:
 
     def _refresh(self) -> None:
         try:
-            self._samples = self._read()
+            self._samples = self._read(SLICE_SECONDS) or self._samples
         except (DetectorError, OSError) as error:
             log.error("Cannot read the logs, so the last flows read stay in use. %s", error)
 
-    def _read(self) -> tuple[Samples, Samples]:
-        began = time.monotonic()
-        samples = read_site(
-            self._spec,
-            self._paths,
-            self._inputs,
-            per_class=self._flows_per_class,
-            days=self._days,
-            home=self._home,
-            reference=load_model(STARTER),
-            seed=secrets.randbits(64),
-            notify=log.warning,
+    def _read(self, seconds: float) -> tuple[Samples, Samples] | None:
+        """None if there is too little to train on so far, and more to read."""
+        archive, before = self._archive, self._archive.flows_read
+        archive.read(seconds)
+        self._next_read = time.monotonic() + (SLICE_SECONDS if archive.behind else SECONDS_BETWEEN_READS)
+        if not archive.window.newest.table().width:
+            if archive.behind:
+                return None
+            # Nothing is saved, so that the next start gives the reason too.
+            _, reason = min(archive.passed_over.values(), default=(True, "the logs hold none yet."))
+            raise DetectorError(f"No flows were found: {reason}")
+        if self._state:
+            self._state.save(archive)
+        if archive.behind and archive.window.newest.table().is_empty():
+            return None
+        samples = archive.window.samples()
+        if archive.behind and not all(map(len, samples)):
+            return None
+        log.info(
+            "Read the logs: %d samples to train on, %d to validate on. %d flows were new, %s.",
+            *map(len, samples),
+            archive.flows_read - before,
+            "and more are still to be read" if archive.behind else "and none is left to read",
         )
-        now = time.monotonic()
-        self._next_read = now + max(SECONDS_BETWEEN_READS, RESTS_PER_READ * (now - began))
-        log.info("Read the logs: %d samples to train on, %d to validate on.", *map(len, samples))
         return samples
