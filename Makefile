@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENVIRONMENT := .venv/.installed
 # The benchmarks that need no outside data. The docs give the commands of the others.
-BENCHMARKS := $(patsubst %,benchmarks/%.py,sealing rounds growth commands readers detect devnet audit explorer)
+BENCHMARKS := $(patsubst %,benchmarks/%.py,sealing rounds growth commands readers detect university devnet audit explorer)
 
 .PHONY: help install demo test test-long lint contracts wheel bench constraints
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from tocsin_detector.features.behaviour import TRACE
 from tocsin_detector.training.samples import Samples, Split
@@ -16,6 +16,7 @@ from tocsin_node.attacks import AttackSetting
 from tocsin_node.attacks.learner import AttackingLearner
 from tocsin_node.errors import NodeError
 from tocsin_node.learning.learner import Learner
+from tocsin_system.files import write_durably
 
 
 class _Header(BaseModel):
@@ -56,7 +57,7 @@ class SiteData:
             }
             arrays |= {f"{part}.{name}": np.ascontiguousarray(array) for name, array in columns.items()}
         header = _Header(name=self.name, seed=self.seed, attack=self.attack, families=families)
-        save_file(arrays, path, metadata={"site": header.model_dump_json()})
+        write_durably(path, save(arrays, metadata={"site": header.model_dump_json()}), 0o600)
 
     @staticmethod
     def load(path: Path) -> "SiteData":
