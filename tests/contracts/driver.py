@@ -30,7 +30,7 @@ HASH = sha256(b"a blob")
 CID = raw_cid(HASH)
 SALT = sha256(b"a salt")
 FALSE_MODELS = [sha256(bytes([step])) for step in range(STEPS)]
-BETTER, WORSE = Score(-10, -10), Score(30, 30, True)
+BETTER, WORSE = Score(-10, -10), Score(30, 30, True, True)
 
 
 def request_of(account, name, role="site"):
