@@ -39,7 +39,7 @@ def test_a_reorganisation_replaces_the_history_even_at_the_same_height(d):
     with d.undone():
         d.submit([0])
         assert list(d.round.updates) == [0]
-    d.call(1, "Rounds", "submit", 1, bytes(32), "")
+    d.call(1, "Rounds", "submit", 1, bytes(32), "", (0, 0))
     assert list(d.round.updates) == [1]
 
 

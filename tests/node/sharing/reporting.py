@@ -6,7 +6,6 @@ from ipaddress import ip_address
 
 import numpy as np
 
-from tests.contracts.driver import ceremony_of
 from tocsin_detector.alerts.alert import Alert, AlertFlow
 from tocsin_detector.alerts.formats import eve
 from tocsin_ledger.ethereum.accounts import read_account
@@ -70,7 +69,6 @@ def found(path, devnet, names=("a", "b", "c", "d"), watchers=()):
         )
         for name in (*names, *watchers)
     ]
-    (path / "ceremony.json").write_bytes(ceremony_of([member.account for member in members[:3]]).to_bytes())
     charter = Charter(model={}, training={}, weight_count=1)
     founding.deploy(admin, charter, np.zeros(1, np.float32), Terms(3, 600, 0, 0))
     return admin, {member.path.name: Directory(member.path) for member in members}
