@@ -15,8 +15,8 @@ library Gate {
     uint256 internal constant BALLOT_BYTES = STEPS * SCORE_BYTES;
     uint8 private constant FLAGGED = 1;
     uint8 private constant WORSE = 2;
-    /// @dev Added to a change in loss, so that none is negative.
-    uint256 private constant UNCHANGED = 1 << 16;
+    uint256 private constant FULL_WEIGHT = 12;
+    bytes4 private constant STEP_QUARTERS = 0x0103060c;
 
     function judge(
         uint256 count,
@@ -39,20 +39,16 @@ library Gate {
             if (2 * raised > items.length + 1) aside |= scorer;
         }
 
-        uint256 tolerated = reports.length / 3;
         for (uint256 i; i < items.length; ++i) {
             uint256 objections = (objectors[i] & ~aside).count();
             if (2 * worse[i] > reports.length) verdicts[items[i]] = HARMFUL;
-            else if (objections > tolerated) verdicts[items[i]] = NO_GAIN;
-            else (verdicts[items[i]], weights[items[i]]) = (ACCEPTED, uint16(1 << (tolerated - objections)));
+            else if (2 * objections > reports.length) verdicts[items[i]] = NO_GAIN;
+            else (verdicts[items[i]], weights[items[i]]) = (ACCEPTED, uint16(FULL_WEIGHT / (1 + objections)));
         }
     }
 
     /// @dev An objection to one step holds for every longer one, so that it can only ever shorten the step.
     function choose(uint256 aside, Report[] calldata ballots) internal pure returns (uint8 chosen) {
-        uint256 tolerated = ballots.length / 3;
-        uint256[] memory changes = new uint256[](ballots.length);
-        uint256 best = type(uint256).max;
         uint256 objectors;
         for (uint8 step = 1; step <= STEPS; ++step) {
             uint256 worse;
@@ -62,14 +58,11 @@ library Gate {
                 uint8 marks = _marks(scores, step - 1);
                 if (marks & WORSE != 0) ++worse;
                 if (marks & FLAGGED != 0) objectors |= Sites.only(ballots[seat].site);
-                changes[seat] = _change(scores, step - 1);
-                if (changes[seat] < UNCHANGED) ++gains;
+                if (_change(scores, step - 1) < 0) ++gains;
             }
-            uint256 allowed = (tolerated * (STEPS - step) + STEPS - 2) / (STEPS - 1);
-            if (2 * worse > ballots.length || gains <= tolerated || (objectors & ~aside).count() > allowed) continue;
-            Sites.sort(changes);
-            uint256 median = changes[(changes.length - 1) / 2];
-            if (median < best) (best, chosen) = (median, step);
+            uint256 allowed = ((ballots.length / 3) * (STEPS - step) + STEPS - 2) / (STEPS - 1);
+            bool refused = 2 * worse > ballots.length || (objectors & ~aside).count() > allowed;
+            if (!refused && 3 * gains >= ballots.length) chosen = step;
         }
     }
 
@@ -80,18 +73,18 @@ library Gate {
     ) internal pure returns (uint256[] memory coefficients, uint256 divisor) {
         coefficients = new uint256[](cohorts.length);
         for (uint256 i; i < cohorts.length; ++i) {
-            coefficients[i] = uint256(weights[i]) << step;
+            coefficients[i] = uint256(weights[i]) * uint8(STEP_QUARTERS[step - 1]);
             divisor += weights[i] * cohorts[i].count();
         }
-        divisor = (divisor == 0 ? 1 : divisor) << (STEPS - 1);
+        divisor = 4 * (divisor == 0 ? 1 : divisor);
     }
 
     function _marks(bytes calldata scores, uint256 item) private pure returns (uint8) {
         return uint8(scores[item * SCORE_BYTES + 2]);
     }
 
-    function _change(bytes calldata scores, uint256 item) private pure returns (uint256) {
-        return uint256(int256(UNCHANGED) + _units(scores[item * SCORE_BYTES]) + _units(scores[item * SCORE_BYTES + 1]));
+    function _change(bytes calldata scores, uint256 item) private pure returns (int256) {
+        return _units(scores[item * SCORE_BYTES]) + _units(scores[item * SCORE_BYTES + 1]);
     }
 
     function _units(bytes1 raw) private pure returns (int256 level) {

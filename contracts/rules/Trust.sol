@@ -28,17 +28,32 @@ library Trust {
 
         uint256 doubted = _revise(standings, outcome, harmful | outcome.invalid | outcome.faulty, senders);
         uint256 culprits = outcome.invalid & doubted;
+        uint256 unexplained = outcome.invalid | outcome.faulty;
         for (uint256 i; i < outcome.cohorts.length; ++i) {
-            uint256 cohort = outcome.cohorts[i];
-            if (cohort & harmful & doubted != 0) culprits |= _singleOut(standings, cohort);
+            uint256 cohort = outcome.cohorts[i] & harmful;
+            if (cohort & doubted != 0) culprits |= _singleOut(standings, cohort);
+            if (cohort & culprits == 0) unexplained |= cohort;
         }
+        if (culprits != 0) _convict(round, standings, outcome.sites.list(), culprits, unexplained);
+    }
 
-        uint256[] memory sites = culprits.list();
+    /// @dev A culprit explains the harm so far, so those who only shared a cohort with it are doubted no longer.
+    function _convict(
+        uint32 round,
+        Standing[] memory standings,
+        uint256[] memory sites,
+        uint256 culprits,
+        uint256 unexplained
+    ) private pure {
         for (uint256 i; i < sites.length; ++i) {
             Standing memory standing = standings[sites[i]];
-            standing.excluded = true;
-            standing.strikes = _more(standing.strikes);
-            standing.back = round + 1 + EXCLUSION_ROUNDS * standing.strikes;
+            if (culprits.has(sites[i])) {
+                standing.excluded = true;
+                standing.strikes = _more(standing.strikes);
+                standing.back = round + 1 + EXCLUSION_ROUNDS * standing.strikes;
+            } else if (!unexplained.has(sites[i]) && standing.strikes == 0 && !standing.muted) {
+                if (standing.trust < FIRST_TRUST) standing.trust = FIRST_TRUST;
+            }
         }
     }
 

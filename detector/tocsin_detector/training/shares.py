@@ -3,6 +3,8 @@
 One flood can be most of a site's attack flows, while a command channel may be a dozen.
 """
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,14 +21,21 @@ BACKGROUND = "around a drill"
 
 _OWN_BENIGN, _BACKGROUND, _LOOK_ALIKES, _OWN_ATTACKS, _DRILLS = range(5)
 _SHARES = np.array([0.51, 0.11, 0.17, 0.07, 0.14])
-BENIGN_SHARE = float(_SHARES[:_OWN_ATTACKS].sum())
 _PRESUMED_WORTH = 0.3
 _FEW_PAIRS = 100
 _FLOWS_POWER, _PAIRS_POWER = 0.3, 0.75
+# A site trains on the same samples round after round, and on a large one this takes as long as the training.
+_KNOWN: WeakKeyDictionary[Samples, NDArray[np.float64]] = WeakKeyDictionary()
 
 
 def shares_of(samples: Samples) -> NDArray[np.float64]:
     """They add up to 1. Where a class lacks one of its parts, the others make up for it."""
+    if samples not in _KNOWN:
+        _KNOWN[samples] = _shares(samples)
+    return _KNOWN[samples]
+
+
+def _shares(samples: Samples) -> NDArray[np.float64]:
     shares, parts = np.zeros(len(samples)), np.zeros(len(samples), np.int64)
     for rows in filter(len, samples.strata):
         target, family, _ = samples.stratum_of(rows[0])

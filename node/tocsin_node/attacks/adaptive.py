@@ -3,6 +3,7 @@
 It cannot see other sites' flows, so it expects honest scorers to say what it would say if it were honest.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -14,12 +15,13 @@ from tocsin_detector.model.weights import Floats
 from tocsin_detector.training.samples import Samples
 from tocsin_detector.training.shares import is_simulated
 from tocsin_ledger import rules
+from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.rules import STEPS, Report, Score, encode_scores
 from tocsin_ledger.rules.v2.trust import DOUBTED
 from tocsin_ledger.terms import Phase, Verdict, bitmap_of, sites_of
 from tocsin_node.attacks.base import DAMNATION, PRAISE, Attack, Learn
 from tocsin_node.attacks.lying import damning
-from tocsin_node.learning.noise import length_of
+from tocsin_node.learning.noise import length_of, longest_mean
 from tocsin_node.learning.view import RoundView
 
 _LENGTHS = (0.25, 0.5, 1, 1.5, 2, 3, 4)  # reaches; it adds no noise, and spends that room on direction
@@ -42,13 +44,14 @@ class Adaptive(Attack):
         trust, sites = view.standings[view.site].trust, max(view.roster.bit_count(), 1)
         self._nerve = self._nerve / 2 if trust < self._trust else min(1.1 * self._nerve, 0.9)
         self._trust, best = trust, (0.0, np.zeros_like(weights))
+        room = _room(insight.charter, sites)
         for direction in map(learn, self._lies(samples)):
             for length in _LENGTHS:
                 change = direction * np.float32(
                     length * insight.charter.reach / max(length_of(direction), 1e-9)
                 )
                 total = (change + self._partners / 2).astype(np.float32)
-                if insight.trial.harm(total) > self._nerve:
+                if length_of(change) > room or insight.trial.harm(total) > self._nerve:
                     break
                 best = max(best, (insight.damage(change / sites), change), key=lambda each: each[0])
         self._sent = best[1]
@@ -73,8 +76,10 @@ class Adaptive(Attack):
 
     def ballot(self, view: RoundView, scores: list[Score]) -> list[Score]:
         self._damages = [score.total for score in scores]
-        options = map(
-            list, product((PRAISE, replace(DAMNATION, flagged=False), DAMNATION, _ABSTAINING), repeat=STEPS)
+        # It backs one candidate or none, and objects from some step on or not at all.
+        options = (
+            [PRAISE if step == wanted else replace(rest, flagged=step >= first) for step in range(STEPS)]
+            for wanted, first, rest in product(range(STEPS + 1), range(STEPS + 1), (DAMNATION, _ABSTAINING))
         )
         return max(options, key=lambda option: self._of_ballots(self._expected(view, option, scores)))
 
@@ -108,3 +113,9 @@ class Adaptive(Attack):
 
     def _of_ballots(self, ballots: Sequence[Report]) -> float:
         return self._damages[step - 1] if (step := rules.choose(self._aside, ballots)) else 0.0
+
+
+def _room(charter: Charter, sites: int) -> float:
+    """About the longest update that its partners' updates and noise leave room for in their sum."""
+    taken = (sites - 1) * (charter.noise**2 + 1) * charter.reach**2
+    return 0.9 * math.sqrt(max((sites * longest_mean(charter, sites)) ** 2 - taken, 0))

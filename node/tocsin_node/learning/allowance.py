@@ -12,7 +12,7 @@ from tocsin_node.learning.noise import LASTING_ROUNDS, length_of, shortened
 from tocsin_system.files import write_durably
 
 MEMORY_ROUNDS = 256
-SHOWN = 0.25  # the total's greatest length, as a share of the length of the noise over as many rounds
+SHOWN = 0.18  # the total's greatest length, as a share of the length of the noise over as many rounds
 
 
 class Allowance:

@@ -28,8 +28,7 @@ from tocsin_node.learning.view import RoundView
 
 LONGEST_TRIED = 2  # reaches; the noise of a privacy budget would make every longer step look harmful
 
-MOST_SITES_TRIED = 5  # in a longer sum, noise alone would look harmful
-OWN_HARM = 0.2  # of the limit: a cohort's honest sites and their noise must stay below it together
+OWN_HARM = 0.1  # of the limit: a cohort's honest sites and their noise must stay below it together
 
 Sums = Mapping[int, NDArray[np.int64]]
 """By cohort."""
@@ -64,20 +63,20 @@ class Learner:
             if self._spec.memory
             else scoring_flows(validation, self._settings.balance, seed)
         )
+        self._shared = self._validation[is_simulated(self._validation) | (not self._spec.memory)]
 
     def trained(self, view: RoundView, weights: Floats) -> Floats:
         """Sums weigh all sites alike, so one that has seen little ordinary traffic asks for less, unless in need."""
         say = self._breadth
         if say < 1:
-            say = min(max(say, self._trial(view, weights, self._validation).lost()), 1)
+            say = min(max(say, self._trial(view, weights, self._validation).need()), 1)
         return np.float32(say) * self._learn(view, weights, self._training)
 
     def propose(self, view: RoundView, weights: Floats) -> Floats:
         """The change that this site wants, before it is hidden and rounded."""
         change = shortened(self._charter, self.trained(view, weights)).astype(np.float32)
         # Others judge it on drills like this site's, so an honest site can tell what they would blame it for.
-        shared = is_simulated(self._validation) | (not self._spec.memory)
-        own = Trial(self._spec, self._validation[shared], weights)
+        own = Trial(self._spec, self._shared, weights)
         while own.harm(change) > OWN_HARM:
             change /= 2
         return change
@@ -132,7 +131,7 @@ class Learner:
         if length_of(mean) > longest:
             return FLAGGED
         share = min(1, LONGEST_TRIED * self._charter.reach / longest)
-        return trial.of_cohort((share * mean).astype(np.float32), min(sites, MOST_SITES_TRIED))
+        return trial.of_cohort((share * mean).astype(np.float32), sites)
 
     def _key(self, purpose: str, round: int) -> bytes:
         return hashlib.sha256(f"tocsin learner {purpose} {round} {self._seed}".encode()).digest()

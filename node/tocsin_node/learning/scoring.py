@@ -1,5 +1,8 @@
 """What an honest scorer says of a cohort's sum and of a candidate. docs/gate.md gives the reasons."""
 
+import math
+from functools import cached_property
+
 import numpy as np
 
 from tocsin_detector.model.weights import Floats
@@ -8,8 +11,7 @@ from tocsin_detector.training.samples import Samples
 from tocsin_ledger.rules import Score, level_of
 from tocsin_node.learning.validation import Measure, Validator
 
-HARM = 0.5  # nats, when a cohort's whole sum is applied
-CONFUSION_WEIGHT = 6.0
+HARM, CONFUSION = 1.0, 0.08  # nats, when a cohort's whole sum is applied
 OBJECTION = 0.15  # the further share of some traffic that is misjudged
 SLACK = 0.02  # nats above the model in use
 
@@ -25,9 +27,9 @@ class Trial:
         self._best = self.before if in_use is None or in_use is weights else self.validator.measure(in_use)
 
     def of_cohort(self, mean: Floats, sites: int) -> Score:
-        return self._score(
-            self.validator.measure(self._weights + mean), self.harm(np.float32(sites) * mean) > 1
-        )
+        # For three sites this is their sum. It holds as much noise whatever their number.
+        stretched = np.float32(math.sqrt(3 * sites)) * mean
+        return self._score(self.validator.measure(self._weights + mean), self.harm(stretched) > 1)
 
     def of_candidate(self, weights: Floats) -> Score:
         after = self.validator.measure(weights)
@@ -35,23 +37,22 @@ class Trial:
         return self._score(after, after.loss > max(self.before.loss, self._best.loss + SLACK))
 
     def harm(self, change: Floats) -> float:
-        """1 at the limit. With drills all sites teach nearly the same, so no honest sum raises the loss by much.
+        """1 at the limit. With drills all sites teach much the same, so no honest sum raises the loss by much.
 
-        Without them an honest site shifts the threshold far its own way, so only confusing the classes counts.
+        Without them an honest site may shift the threshold far its own way, so only confusing the classes counts.
         """
         after = self.validator.measure(self._weights + change)
         if self._memory:
             return (after.loss - self.before.loss) / HARM
-        return (
-            CONFUSION_WEIGHT
-            * (self.validator.confusion(after) - self.validator.confusion(self.before))
-            / HARM
-        )
+        return (self.validator.confusion(after) - self._confusion) / CONFUSION
 
-    def lost(self) -> float:
-        """How far the round's model is from serving the site, where 1 is as far as would make it object."""
-        worst = (self.before.errors - self._best.errors).max(initial=0)
-        return float(max(worst, self.validator.false_alarms(self.before) / 2) / OBJECTION)
+    @cached_property
+    def _confusion(self) -> float:
+        return self.validator.confusion(self.before)
+
+    def need(self) -> float:
+        """How badly the round's model serves the site: 1 or more if some of its traffic is often misjudged."""
+        return float(self.before.errors.max(initial=0)) / (2 * OBJECTION)
 
     def _score(self, after: Measure, worse: bool) -> Score:
         before = self.before

@@ -9,9 +9,10 @@ from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.training.losses import entropies, softened
 from tocsin_detector.training.samples import Samples
-from tocsin_detector.training.shares import BENIGN_SHARE, is_simulated, judging_sample
+from tocsin_detector.training.shares import is_simulated, judging_sample
 
 SCORING_FLOWS, ADOPTING_FLOWS = 256, 4096  # of each of benign and attack
+_PAIRINGS = 31  # attacks for each benign flow; all pairs would tell little more
 SMALLEST_FAMILY = 100  # with fewer flows, a few odd labels would get the say of a whole site
 
 
@@ -59,14 +60,12 @@ class Validator:
     def __init__(self, spec: ModelSpec, flows: Samples) -> None:
         self._spec, self._flows = spec, flows
         self._kinds = benign, attack = flows.targets == 0, flows.targets != 0
-        # A gate that weighed the classes otherwise than training does would vote training's work away.
-        self._weights = (
-            (2 * BENIGN_SHARE, 2 - 2 * BENIGN_SHARE) if spec.memory else (1 / (len(spec.classes) - 1), 1)
-        )
+        # Training gives each class of attack the weight of benign; a gate that did not would vote that away.
+        self._weights = (1 / (len(spec.classes) - 1), 1)
         own, (names, codes) = ~is_simulated(flows), flows.family_codes
         parts = [own & benign, *(own & attack & (codes == code) for code in range(len(names)))]
         self._parts = [np.flatnonzero(part) for part in parts if part.any()]
-        self._has_benign = bool(parts[0].any())
+        self._has_benign = int(parts[0].any())
 
     def measure(self, weights: Floats) -> Measure:
         each = entropies(self._spec, weights, self._flows)
@@ -79,23 +78,21 @@ class Validator:
             each, benign, attack, np.array([errors[part].mean() for part in self._parts], np.float64)
         )
 
-    def false_alarms(self, measure: Measure) -> float:
-        return float(measure.errors[0]) if self._has_benign else 0.0
-
     def cost(self, measure: Measure) -> float:
         """The loss, with false alarms and the mean family's misses added: in the loss, a rare family hardly shows."""
-        misses = measure.errors[self._has_benign :]
-        return measure.loss + self.false_alarms(measure) + (float(misses.mean()) if len(misses) else 0)
+        kinds = np.split(measure.errors, [self._has_benign])
+        return measure.loss + sum(float(errors.mean()) for errors in kinds if len(errors))
 
     def confusion(self, measure: Measure) -> float:
         """The loss in telling a benign flow from an attack, which no shift of the threshold changes."""
         margins = -np.log(np.expm1(np.maximum(measure.entropies, 1e-6)))
         benign, attack = (margins[kind] for kind in self._kinds)
-        return (
-            float(softened(np.logaddexp(0, -(benign[:, None] + attack) / 2)).mean())
-            if benign.size * attack.size
-            else 0
+        if not len(benign) or not len(attack):
+            return 0
+        partners = (np.arange(len(benign))[:, None] + np.arange(_PAIRINGS) * len(attack) // _PAIRINGS) % len(
+            attack
         )
+        return float(softened(np.logaddexp(0, -(benign[:, None] + attack[partners]) / 2)).mean())
 
 
 class ModelChoice:

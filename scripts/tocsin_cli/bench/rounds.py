@@ -34,6 +34,11 @@ class PlayedRound:
     withheld: int = 0
     step: int = 0
 
+    @property
+    def set_aside(self) -> int:
+        """The sites whose sum was left out, or whose objections were."""
+        return self.aside | sum(c for c, weight in zip(self.cohorts, self.weights, strict=True) if not weight)
+
 
 class SimulatedFederation:
     def __init__(self, scenario: Scenario) -> None:

@@ -112,6 +112,8 @@ def charter_for(options: ScenarioOptions, spec: ModelSpec, weight_count: int) ->
                 "weight_count": weight_count,
                 "cohort_size": options.cohort_size,
                 "privacy": privacy,
+                # Its updates are mostly about half as long as they may be.
+                **({"noise": 1.2} if spec.memory else {}),
                 # Where every update is opened alone, there is no sum to hide in.
                 **({"noise": 0} if options.cohort_size == 1 else {}),
             }

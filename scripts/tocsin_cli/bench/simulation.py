@@ -1,5 +1,6 @@
 """Runs one scenario under one defence, measures each round, and writes the records."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,16 +8,20 @@ from statistics import fmean
 
 import numpy as np
 
-from tocsin_cli.bench.report.records import Row, Run, RunSettings, SiteResult, check_free, write_run
+from tocsin_cli.bench.report.records import Lately, Row, Run, RunSettings, SiteResult, check_free, write_run
 from tocsin_cli.bench.runs import State, rounds_of
 from tocsin_cli.bench.scenario import Scenario
 from tocsin_detector.evaluation.metrics import Evaluation
 from tocsin_detector.evaluation.samples import evaluate, predict
+from tocsin_detector.flows.schema import BENIGN
+from tocsin_detector.kinds import is_download
 from tocsin_detector.model.file import save_model
 from tocsin_detector.model.weights import Floats, model_hash
+from tocsin_ledger.record.isolation import is_isolated
 from tocsin_ledger.terms import TRUST_SCALE, Verdict, sites_of
 from tocsin_node.attacks.poisoning import triggered
 
+LAST_ROUNDS = 10
 _MEASURES = ("recall", "false_alarm_rate", "accuracy", "macro_f1")
 
 
@@ -29,72 +34,110 @@ def settings_of(scenario: Scenario, defence: str) -> RunSettings:
 def simulate(
     scenario: Scenario, defence: str, directory: Path, show: Callable[[Row], None] = lambda row: None
 ) -> Run:
-    settings, states = settings_of(scenario, defence), rounds_of(scenario, defence)
-    check_free(directory, settings)
-    recorder = _Recorder(scenario)
-    for number, state in enumerate(states, 1):
-        show(recorder.add(number, state))
-    final, lone = recorder.measures[-1], len(state.models) == 1
-    honest = [number for number, site in enumerate(scenario.sites) if site.attack is None]
-    run = Run.model_validate(
-        final
-        | {
-            "rounds": scenario.options.rounds,
-            "model_hash": model_hash(state.models[0]) if lone else None,
-            "sites": recorder.sites,
-            "backdoor_success": _mean(_backdoor_success(scenario, model) for model in state.models),
-            "curious_cosine": state.leakage.worst_cosine(honest) if state.leakage else None,
-            "synthetic": scenario.synthetic,
-            "recall_by_round": [each["recall"] for each in recorder.measures],
-            "false_alarms_by_round": [each["false_alarm_rate"] for each in recorder.measures],
-            "settings": settings,
-        }
-    )
+    states = rounds_of(scenario, defence)
+    check_free(directory, settings_of(scenario, defence))
+    recorder = Recorder(scenario)
+    for state in states:
+        show(recorder.add(state))
+    run = recorder.run(defence)
     write_run(directory, run, recorder.tables)
-    if lone:
+    if run.model_hash:
         save_model(directory / "model.safetensors", scenario.spec, state.models[0])
     return run
 
 
-class _Recorder:
+class Recorder:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self.sites = [SiteResult(name=site.name, attacker=site.attack is not None) for site in scenario.sites]
-        self.measures: list[dict[str, float | None]] = []
-        self.tables: dict[str, list[Row]] = {"rounds": [], "sites": [], "classes": []}
-        self._models: Sequence[Floats] = ()
+        self._sites = [
+            SiteResult(name=site.name, attacker=site.attack is not None) for site in scenario.sites
+        ]
+        self._honest = [number for number, site in enumerate(scenario.sites) if site.attack is None]
+        self._states: deque[State] = deque(maxlen=LAST_ROUNDS)
         self._whole: list[Evaluation] = []
-        self._at_home: dict[int, Evaluation] = {}
+        self._at_home: dict[tuple[int, bytes], Evaluation] = {}
+        self._rosters: set[int] = set()
+        self.tables: dict[str, list[Row]] = {"rounds": [], "sites": [], "classes": []}
 
-    def add(self, number: int, state: State) -> Row:
-        if not self._models or state.models[0] is not self._models[0]:
-            self._evaluate(state.models)
-        self.measures.append(_measures(self._whole))
-        row: dict[str, str | float | None] = {"round": number, **self.measures[-1]}
+    def add(self, state: State) -> Row:
+        if not self._states or state.models[0] is not self._states[-1].models[0]:
+            self._whole = [self._scenario.evaluate(model) for model in state.models]
+        self._states.append(state)
+        number = len(self.tables["rounds"]) + 1
+        row: dict[str, str | float | None] = {"round": number, **_measures(self._whole)}
         places: dict[int, Row] = {}
-        if outcome := state.played:
-            row |= {v.name.lower(): list(outcome.verdicts).count(v) for v in Verdict if v != Verdict.SKIPPED}
-            row |= {"step": outcome.step, "excluded": sum(each.excluded for each in state.standings)}
-            for index, cohort in enumerate(outcome.cohorts):
-                place: Row = {"cohort": index, "verdict": Verdict(outcome.verdicts[index]).name.lower()}
+        if played := state.played:
+            row |= {v.name.lower(): played.verdicts.count(v) for v in Verdict if v != Verdict.SKIPPED}
+            row |= {"step": played.step, "excluded": sum(each.excluded for each in state.standings)}
+            self._rosters.update(played.cohorts)
+            for index, cohort in enumerate(played.cohorts):
+                place: Row = {"cohort": index, "verdict": played.verdicts[index].name.lower()}
                 places |= dict.fromkeys(sites_of(cohort), place)
         self.tables["rounds"].append(row)
         self._add_sites(number, state, places)
         self._add_classes(number)
         return row
 
-    def _evaluate(self, models: Sequence[Floats]) -> None:
-        scenario, self._models = self._scenario, models
-        self._whole = [scenario.evaluate(model) for model in models]
-        honest = [(number, site) for number, site in enumerate(scenario.sites) if site.attack is None]
-        self._at_home = {
-            number: evaluate(scenario.spec, models[place % len(models)], site.test)
-            for place, (number, site) in enumerate(honest)
-            if len(site.test)
-        }
+    def run(self, defence: str) -> Run:
+        scenario, state, rounds = self._scenario, self._states[-1], self.tables["rounds"]
+        for site, result in enumerate(self._sites):
+            result.isolated = any(roster >> site & 1 for roster in self._rosters) and is_isolated(
+                site, self._rosters
+            )
+        return Run.model_validate(
+            _measures(self._whole)
+            | {
+                "rounds": len(rounds),
+                "model_hash": model_hash(state.models[0]) if len(state.models) == 1 else None,
+                "sites": self._sites,
+                "backdoor_success": _mean(_backdoor_success(scenario, model) for model in state.models),
+                "curious_cosine": state.leakage.worst_cosine(self._honest) if state.leakage else None,
+                "synthetic": scenario.synthetic,
+                "recall_by_round": [row["recall"] for row in rounds],
+                "false_alarms_by_round": [row["false_alarm_rate"] for row in rounds],
+                "commits": sum(bool(row["step"]) for row in rounds) if state.played else None,
+                "shared_lately": self._lately(self._shared),
+                "in_use_lately": self._lately(self._in_use),
+                "settings": settings_of(scenario, defence),
+            }
+        )
+
+    def _shared(self, state: State, site: int) -> Floats:
+        return state.models[self._honest.index(site) % len(state.models)]
+
+    def _in_use(self, state: State, site: int) -> Floats:
+        own = state.in_use[site] if state.in_use else None
+        return self._shared(state, site) if own is None else own
+
+    def _evaluate(self, site: int, weights: Floats) -> list[Evaluation]:
+        """On the site's own test flows, unless `--test` took the place of those."""
+        if (key := (site, weights.tobytes())) not in self._at_home:
+            if len(self._at_home) > 2 * LAST_ROUNDS * len(self._sites):
+                del self._at_home[next(iter(self._at_home))]
+            if not len(test := self._scenario.sites[site].test):
+                return []
+            self._at_home[key] = evaluate(self._scenario.spec, weights, test)
+        return [self._at_home[key]]
+
+    def _lately(self, model_of: Callable[[State, int], Floats]) -> Lately:
+        results = [
+            e
+            for state in self._states
+            for site in self._honest
+            for e in self._evaluate(site, model_of(state, site))
+        ]
+        return Lately(
+            recall=_mean(
+                family.flagged
+                for each in results
+                for name, family in each.families.items()
+                if name != BENIGN and not is_download(name)
+            ),
+            false_alarm_rate=_mean(each.false_alarm_rate for each in results),
+        )
 
     def _add_sites(self, number: int, state: State, places: dict[int, Row]) -> None:
-        for site, result in enumerate(self.sites):
+        for site, result in enumerate(self._sites):
             if state.standings:
                 result.trust = state.standings[site].trust / TRUST_SCALE
                 result.excluded = state.standings[site].excluded
@@ -102,8 +145,10 @@ class _Recorder:
                 result.first_exclusion = result.first_exclusion or number
             if site in state.attacking:
                 result.first_attack = result.first_attack or number
+                if state.played and state.played.set_aside >> site & 1:
+                    result.first_set_aside = result.first_set_aside or number
             standing = result.model_dump(include={"name", "attacker", "trust", "excluded"})
-            measures = _measures([self._at_home[site]] if site in self._at_home else [])
+            measures = _measures([] if result.attacker else self._evaluate(site, self._shared(state, site)))
             self.tables["sites"].append(
                 {"round": number, "site": site, **standing, **places.get(site, {}), **measures}
             )

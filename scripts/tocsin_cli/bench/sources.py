@@ -48,7 +48,10 @@ def _read(paths: Sequence[Path], options: ScenarioOptions) -> Sources:
         for source in (*sites, *held):
             _check(spec, source, needs_labels=source in held or not spec.label_free)
         if (total := sum(source.flows for source in (*sites, *held))) <= WHOLE_FLOWS:
-            splits = [_split(spec, site.whole(), number, options) for number, site in enumerate(sites)]
+            splits = [
+                split_in_time(spec, site.whole(), number, tested=not held)
+                for number, site in enumerate(sites)
+            ]
             tests = [labelled_samples(spec, source.whole()) for source in held]
         else:
             notify(f"{total:,} flows are too many to hold, so the sites train and are tested on a sample.")
@@ -73,10 +76,10 @@ def _check(spec: ModelSpec, source: Spooled, *, needs_labels: bool) -> None:
         raise CliError(f"{source.path} has no labelled flows.")
 
 
-def _split(spec: ModelSpec, flows: Flows, number: int, options: ScenarioOptions) -> Split:
+def split_in_time(spec: ModelSpec, flows: Flows, number: int, *, tested: bool = True) -> Split:
     samples = labelled_samples(spec, flows.presumed_benign() if spec.label_free else flows).apart(number)
     cut = len(samples) * 4 // 5
-    split = Split(samples[:cut], samples[cut:], samples[:0]) if options.test else samples.split()
+    split = samples.split() if tested else Split(samples[:cut], samples[cut:], samples[:0])
     if not spec.memory:
         return split
     table = flows.table.sort("time", maintain_order=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tocsin_ledger.rules.v2 import gate
-from tocsin_ledger.rules.v2.scores import STEPS, UNITS_PER_NAT
+from tocsin_ledger.rules.v2.scores import STEPS
 from tocsin_ledger.rules.v2.steps import mix
 from tocsin_ledger.rules.v2.types import Report
 
@@ -19,9 +19,9 @@ def explain_choice(aside: int, ballots: Sequence[Report]) -> list[str]:
     chosen, sentences = gate.choose(aside, ballots), []
     for step, tally in zip(range(1, STEPS + 1), gate.tally_candidates(aside, ballots), strict=True):
         (coefficient,), divisor = mix([1], [1], step)
+        gained = f"{tally.gains} of {tally.scorers} scorers gained"
         sentences.append(
-            f"At {coefficient / divisor:g} times the mean update, {tally.gains} of {tally.scorers} scorers gained, and "
-            f"the median loss changed by {tally.median / UNITS_PER_NAT:+.4f}: {_fate(tally, step, chosen)}."
+            f"At {coefficient / divisor:g} times the mean update, {gained}: {_fate(tally, step, chosen)}."
         )
     return sentences
 
@@ -33,15 +33,15 @@ def _verdict(tally: gate.Tally) -> str:
         return "No majority found harm in its sum, and nobody objected."
     objected = f"{tally.objections} of {tally.scorers} scorers objected"
     if gate.weight_of(tally):
-        return f"No majority found harm in its sum, but {objected}, and each objection halves its weight."
-    return f"It is left out, at no cost in trust: {objected}, which is over a third."
+        return f"No majority found harm in its sum, but {objected}, which lessens its weight."
+    return f"It is left out, at no cost in trust: {objected}, which is a majority."
 
 
 def _fate(tally: gate.Tally, step: int, chosen: int) -> str:
     if tally.refused:
         return f"{tally.worse} found it worse than they can accept"
-    if tally.gains <= tally.tolerated:
-        return "too few gained"
+    if not tally.helps:
+        return "that is under a third"
     if tally.objections > (allowed := gate.allowed_objections(tally, step)):
         return f"{tally.objections} objected, and a step this long allows {allowed}"
-    return "the best that stood" if step == chosen else "it stood, but another was better"
+    return "the longest step that stood" if step == chosen else "it stood, but so did a longer step"

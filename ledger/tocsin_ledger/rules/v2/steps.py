@@ -10,11 +10,13 @@ from tocsin_ledger.rules.v2.scores import STEPS
 
 __all__ = ["WEIGHT_SCALE", "candidates", "mix"]
 
+STEP_QUARTERS = (1, 3, 6, 12)  # each candidate's step along the mean update
+
 
 def mix(cohorts: Sequence[int], weights: Sequence[int], step: int) -> tuple[list[int], int]:
-    """What each cohort's sum is multiplied by, and what the total is divided by. Each step doubles the last."""
+    """What each cohort's sum is multiplied by, and what the total is divided by."""
     sites = sum(weight * cohort.bit_count() for weight, cohort in zip(weights, cohorts, strict=True))
-    return [weight << step for weight in weights], max(sites, 1) << STEPS - 1
+    return [weight * STEP_QUARTERS[step - 1] for weight in weights], 4 * max(sites, 1)
 
 
 def candidates(

@@ -47,11 +47,19 @@ def settle(round: int, standings: Sequence[Standing], outcome: Outcome) -> list[
             culprits |= 1 << lowest[0]
         for site in lowest if len(lowest) > 1 else ():
             after[site] = replace(after[site], suspect=True)
-    for site in sites_of(culprits):
-        strikes = min(after[site].strikes + 1, _MOST)
-        after[site] = replace(
-            after[site], excluded=True, strikes=strikes, back=round + 1 + EXCLUSION_ROUNDS * strikes
-        )
+    # A culprit explains the harm so far, so those who only shared a cohort with it are doubted no longer.
+    unexplained = (
+        sum(cohort for cohort in harmful if not cohort & culprits) | outcome.invalid | outcome.faulty
+    )
+    for site in sites_of(outcome.sites if culprits else 0):
+        was = after[site]
+        if culprits >> site & 1:
+            strikes = min(was.strikes + 1, _MOST)
+            after[site] = replace(
+                was, excluded=True, strikes=strikes, back=round + 1 + EXCLUSION_ROUNDS * strikes
+            )
+        elif not (unexplained >> site & 1 or was.strikes or was.muted):
+            after[site] = replace(was, trust=max(was.trust, FIRST_TRUST))
     return after
 
 

@@ -39,12 +39,23 @@ class SiteResult(BaseModel):
     excluded: bool = False
     first_attack: int | None = None
     first_exclusion: int | None = None
+    first_set_aside: int | None = None
+    """The first round of attack in which its cohort's sum was left out, or its objections were."""
+    isolated: bool = False
+    """Whether the rosters that were opened give its updates away to one other member."""
+
+
+class Lately(BaseModel):
+    """Means over the last rounds, over honest sites and over each one's families of attack, on its own test flows."""
+
+    recall: float | None = None
+    false_alarm_rate: float | None = None
 
 
 class Run(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     rounds: int
     accuracy: float
     recall: float | None
@@ -59,6 +70,10 @@ class Run(BaseModel):
     synthetic: bool
     recall_by_round: list[float | None]
     false_alarms_by_round: list[float | None]
+    commits: int | None = None
+    shared_lately: Lately = Lately()
+    in_use_lately: Lately = Lately()
+    """Of the model that each site detects with."""
     settings: RunSettings
 
 
