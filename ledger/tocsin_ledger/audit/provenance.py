@@ -19,7 +19,7 @@ def models_of(history: History) -> list[ModelRecord]:
 
 def trace_model(history: History, model: ModelRecord) -> Json:
     """Every model is built on the one before, so its ancestors are those committed earlier that had not fallen."""
-    ancestors, rejected, line = [], [], _lineage(history, model)
+    ancestors, rejected, line = [], [], lineage_of(history, model)
     used, unused, shares = Counter[int](), Counter[int](), defaultdict[int, float](float)
     for round_ in (round_ for round_ in history.rounds.values() if round_.number <= model.round):
         cohorts = []
@@ -93,7 +93,7 @@ def trace_site(history: History, member: Member) -> Json:
     }
 
 
-def _lineage(history: History, model: ModelRecord) -> set[int]:
+def lineage_of(history: History, model: ModelRecord) -> set[int]:
     """The rounds that committed this model and its ancestors."""
     rounds = set()
     while model.round:

@@ -29,16 +29,20 @@ def member_status(history: History, member: Member) -> dict[str, Any]:
     number, latest, trust = member.number, history.latest, history.trust
     cohort = latest.cohort_of(number) if latest else None
     excluded = bool(trust.excluded >> number & 1)
+    standing = history.standings[number] if number < len(trust.packed) else None
     if not member.present:
         state = "gone"
     elif member.resting:
         state = "paused"
     elif excluded:
-        state = "excluded until its probation"
+        state = f"excluded until round {standing.back}" if standing else "excluded until its probation"
     elif cohort is not None:
         state = f"cohort {cohort}"
-    elif latest and latest.sites >> number & 1:
-        state = "left out for missing rounds"
+    elif latest and (latest.sites & ~latest.resting) >> number & 1:
+        if standing is None:
+            state = "left out for missing rounds"
+        else:
+            state = "sits out this round" if standing.cohort else "waits for partners"
     else:
         state = "joins the next round" if member.role is Role.SITE else ""
     trusted = member.role is Role.SITE and number < len(trust.levels)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tocsin_ledger.record.types import Round
+from tocsin_ledger.audit.provenance import lineage_of
 from tocsin_ledger.terms import TRUST_SCALE
 from tocsin_web.explorer.index import Index
 
@@ -33,9 +34,9 @@ class Chart:
 
 def loss_chart(index: Index) -> Chart | None:
     """The ledger holds changes in loss and never the loss, so the lines are running sums from zero."""
-    series = []
+    series, standing = [], lineage_of(index.history, index.history.model)
     for kind in ("benign", "attack"):
-        changes = {number: getattr(loss, kind) for number, loss in index.losses.items()}
+        changes = {number: getattr(loss, kind) for number, loss in index.losses.items() if number in standing}
         if any(change is not None for change in changes.values()):
             points: list[Point] = [(0, 0.0)]
             for round_ in index.ended:

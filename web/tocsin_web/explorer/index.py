@@ -1,9 +1,9 @@
 """A history, with what pages need from all of its rounds worked out once, as events arrive."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tocsin_ledger.audit.provenance import models_of
+from tocsin_ledger.audit.provenance import lineage_of, models_of
 from tocsin_ledger.ethereum.abi import LedgerEvent
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Member, ModelRecord, Round
@@ -69,7 +69,10 @@ class Index:
             *args.get("candidates", ()),
         )
         self.clues[number or 0] += b"".join(map(hash_clue, digests)) + cid_clue(args.get("cid", ""))
-        if event.name == "RoundEnded" and found:
+        if event.name == "SumsOpened" and found:
+            # No page shows them, and they would be most of a long history's memory.
+            found.sums = {cohort: replace(opened, data=b"") for cohort, opened in found.sums.items()}
+        elif event.name == "RoundEnded" and found:
             self._digest(found)
 
     def marks(self, round_: Round) -> dict[int, Mark]:
@@ -88,6 +91,10 @@ class Index:
     def models(self) -> dict[int, ModelRecord]:
         return {model.round: model for model in models_of(self.history)}
 
+    def child_of(self, model: ModelRecord) -> int | None:
+        """The round of the latest model made from this one. Any earlier one has fallen."""
+        return max((r.number for r in self.history.rounds.values() if r.model and r.parent is model), default=None)
+
     def least_trusted(self, count: int) -> list[Member]:
         """In order of admission."""
         levels = dict(enumerate(self.history.trust.levels))
@@ -99,7 +106,7 @@ class Index:
 
     def contributions(self, model: ModelRecord) -> Counter[int]:
         """How many of each site's updates went into the model and its ancestors."""
-        rosters = Counter(accepted_sites(r) for r in self.ended if r.model and r.number <= model.round)
+        rosters = Counter(accepted_sites(self.history.rounds[n]) for n in lineage_of(self.history, model))
         counts: Counter[int] = Counter()
         for roster, times in rosters.items():
             counts.update(dict.fromkeys(sites_of(roster), times))

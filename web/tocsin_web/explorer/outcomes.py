@@ -19,7 +19,7 @@ class Mark(Enum):
     MISSED = "?", "its update did not arrive"
     SKIPPED = "○", "its cohort was not judged"
     EXCLUDED = "⊘", "shut out for low trust"
-    RESTING = "~", "left out for missing rounds"
+    RESTING = "~", "in no cohort that could take part"
     PENDING = "…", "no verdict yet"
 
     def __init__(self, glyph: str, meaning: str) -> None:
@@ -35,6 +35,8 @@ ENDINGS = {
     Ending.NO_AGREEMENT: "No majority of the scorers named the same hashes. The model is unchanged.",
     Ending.NOTHING_ACCEPTED: "No cohort's sum was accepted. The model is unchanged.",
     Ending.NO_GAIN: "No candidate passed the ballot. The model is unchanged.",
+    Ending.NOTHING_OPENED: "No cohort's sum could be opened. The model is unchanged.",
+    Ending.VOID: "The model that this round started from was refuted, so nothing in it counts.",
 }
 
 
@@ -47,7 +49,7 @@ class LossChange:
 
 
 def cohort_marks(round_: Round) -> list[Mark]:
-    if round_.judgement:
+    if round_.judgement and round_.ending is not Ending.VOID:
         return [Mark[verdict.name] for verdict in round_.judgement.verdicts]
     return [Mark.PENDING if round_.ending is None else Mark.SKIPPED] * len(round_.cohorts)
 
@@ -69,12 +71,14 @@ def verdict_reasons(round_: Round) -> list[str]:
     explained = agreement.verdict_reasons(round_) if judged else []
 
     def reason(cohort: int) -> str:
+        if round_.ending is Ending.VOID:
+            return "The round is void."
         if judged and judged.verdicts[cohort] is not Verdict.SKIPPED:
             return str(explained[cohort])
         if cohort not in whole and round_.phase is not Phase.SUBMIT:
             return "An update is missing, and a cohort opens whole or not at all."
         if judged:
-            return "The scorers could not open its sum."
+            return "Its sum could not be opened."
         return "Not judged yet." if round_.ending is None else "The round ended before any verdict."
 
     return [reason(cohort) for cohort in range(len(round_.cohorts))]
@@ -83,7 +87,7 @@ def verdict_reasons(round_: Round) -> list[str]:
 def candidate_reasons(round_: Round) -> list[str]:
     """One sentence for each candidate, if the contract went on to choose among them."""
     ballots = agreement.agreed_ballots(round_)
-    if not ballots or round_.ending is None:
+    if not ballots or round_.ending in (None, Ending.VOID):
         return []
     return agreement.choice_reasons(round_)
 

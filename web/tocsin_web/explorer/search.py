@@ -82,7 +82,7 @@ class _Search:
     def _in_round(self, round_: Round) -> Iterator[Hit]:
         kinds: dict[str, Iterable[Posting]] = {
             "Sealed update": round_.updates.values(),
-            "Decryption shares": round_.shares.values(),
+            "Decryption shares" if round_.version == 1 else "Totals": round_.shares.values(),
             "Opening": round_.openings.values(),
         }
         for what, postings in kinds.items():

@@ -15,7 +15,6 @@ from tocsin_ledger.ethereum.abi import to_hex
 from tocsin_ledger.record.agreement import agreed_reports, silenced_reports
 from tocsin_ledger.record.summary import member_status
 from tocsin_ledger.record.types import Trust
-from tocsin_ledger.rules import change_of, decode_report
 from tocsin_ledger.terms import TRUST_SCALE, Phase, sites_of, words
 from tocsin_system.text import printable
 from tocsin_web.explorer.index import Index
@@ -87,6 +86,7 @@ def summary(watch: Watch) -> dict[str, Any]:
         "rounds": len(index.ended),
         "findings": audit["findings"] if audit else [],
         "trouble": watch.trouble or watch.audit_trouble or None,
+        "ledger_version": history.addresses.version,
         "contract": history.addresses.rounds,
         "chain_id": history.addresses.chain_id,
         "head": to_hex(watch.head.hash),
@@ -126,6 +126,7 @@ def _rounds(index: Index) -> Iterator[Row]:
             index.gas[number].total(),
             round_.parent.hash.hex(),
             round_.model.hash.hex() if round_.model else None,
+            bool(round_.model and round_.model.refutation),
         )
 
 
@@ -148,16 +149,20 @@ def _verdicts(index: Index) -> Iterator[Row]:
             )
 
 
+_LEVELS = ("benign", "attack", "benign_margin", "attack_margin")
+
+
 def _scores(index: Index) -> Iterator[Row]:
     for number, round_ in list(index.history.rounds.items()):
         counted = {report.site for report in agreed_reports(round_)} - set(silenced_reports(round_))
         for site, report in list(round_.reports.items()):
             scorer = (number, site, index.history.name(site), site in counted)
-            for cohort, score in enumerate(decode_report(report.scores)):
+            for cohort, score in enumerate(round_.rules.decode_report(report.scores)):
                 if report.opened >> cohort & 1:
-                    levels = (score.benign, score.attack, score.benign_margin, score.attack_margin)
-                    changes = (None if level is None else round(change_of(level), 5) for level in levels)
-                    yield (*scorer, cohort, *changes, score.flagged, score.stuck)
+                    # Only version 1 has margins, and `stuck`.
+                    levels = (getattr(score, name, None) for name in _LEVELS)
+                    changes = (None if n is None else round(round_.rules.change_of(n), 5) for n in levels)
+                    yield (*scorer, cohort, *changes, score.flagged, getattr(score, "stuck", False))
 
 
 _MEMBER_FIELDS = ("name", "account", "role", "keyholder", "trust", "state")
@@ -191,7 +196,7 @@ TABLES = {
         "One row for each round.",
         _columns(
             "round ending started ended cohorts accepted step benign_loss_change attack_loss_change gas "
-            "parent_hash model_hash"
+            "parent_hash model_hash refuted"
         ),
         _rounds,
     ),

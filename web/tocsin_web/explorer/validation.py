@@ -33,6 +33,15 @@ def _fits(history: History, event: Event) -> bool:
                 and all(roster and _within(roster, args["sites"]) for roster in args["cohorts"])
                 and _within(args["scorers"], args["sites"])
             )
+        case "ModelRefuted":
+            round_ = history.rounds.get(args["round"])
+            return bool(
+                round_
+                and round_.model
+                and not round_.model.refutation
+                and round_.parent.round == args["parent_round"]
+                and args["member"] in history.exhibits
+            )
         case "CheckpointPosted":
             return hasattr(history, "model") and bool(args["round"] == history.model.round)
     if "round" not in args:
@@ -42,13 +51,21 @@ def _fits(history: History, event: Event) -> bool:
 
 def _fits_round(round_: Round, event: Event) -> bool:
     args, cohorts = event.args, len(round_.cohorts)
+    if event.name == "TrustUpdated":
+        # A refutation costs trust between rounds too.
+        levels = args["standings" if round_.version > 1 else "trust"]
+        whole = len(levels) >= max(round_.sites.bit_length(), len(round_.trust_before.levels))
+        return whole and (round_.ending is None or round_.version > 1)
     if round_.ending is not None:
         return False
     match event.name:
-        case "TrustUpdated":
-            return len(args["trust"]) >= max(round_.sites.bit_length(), len(round_.trust_before.levels))
         case "PhaseOpened":
-            return bool(round_.trust_before.levels) and bool(args["phase"] == round_.phase + 1)
+            follows = args["phase"] == round_.phase + (not args.get("revealing"))
+            return bool(round_.trust_before.levels) and follows
+        case "SumsOpened":
+            return not args["cohorts"] >> cohorts
+        case "Pledged":
+            return _within(1 << args["site"], round_.scorers)
         case "ScoresReported":
             return (
                 _within(1 << args["site"], round_.scorers)
@@ -56,13 +73,13 @@ def _fits_round(round_: Round, event: Event) -> bool:
             )
         case "CohortsJudged":
             sized = len(args["verdicts"]) == len(args["weights"]) == cohorts
-            return sized and bool(round_.opened_at) and not args["opened"] >> cohorts
+            return sized and bool(round_.opened_at and round_.reports) and not args["opened"] >> cohorts
         case "BallotCast":
             sized = (
                 len(args["scores"]) == round_.rules.BALLOT_BYTES
                 and len(args["candidates"]) == round_.rules.STEPS
             )
-            return sized and _within(1 << args["site"], round_.scorers)
+            return sized and round_.judgement is not None and _within(1 << args["site"], round_.scorers)
         case "ModelCommitted":
             return round_.judgement is not None and bool(1 <= args["step"] <= round_.rules.STEPS)
         case "RoundEnded":
