@@ -6,7 +6,7 @@ from typing import Any
 from tocsin_ledger.ethereum.abi import to_hex
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Member, ModelRecord, Round
-from tocsin_ledger.terms import TRUST_SCALE, Verdict, sites_of, words
+from tocsin_ledger.terms import TRUST_SCALE, Ending, Verdict, sites_of, words
 
 Json = dict[str, Any]
 
@@ -105,7 +105,7 @@ def lineage_of(history: History, model: ModelRecord) -> set[int]:
 def _fate(round_: Round, cohort: int, stands: bool) -> str:
     if round_.ending is None:
         return "undecided"
-    if round_.judgement is None:
+    if round_.judgement is None or round_.ending is Ending.VOID:
         return words(round_.ending)
     verdict = round_.judgement.verdicts[cohort]
     if verdict is not Verdict.ACCEPTED:

@@ -24,9 +24,14 @@ def audit_lines(audit: AuditReport, *, live: bool) -> Iterator[str]:
         yield "It stopped at the last finding: nothing after that was checked."
     yield ""
     yield f"Federation  {audit.addresses.rounds} on chain {audit.addresses.chain_id}"
+    yield f"Ledger      version {audit.addresses.version}"
     yield f"Head        {to_hex(audit.head.hash)} (block {audit.head.number})"
     if audit.model_hash and audit.ok:
         yield f"Model       {audit.model_hash.hex()}"
+    if audit.sums_checked:
+        yield f"Sums        checked on chain in {counted(audit.sums_checked, 'round')}, and again here"
+    if audit.refuted:
+        yield f"Refuted     {counted(audit.refuted, 'false model')}"
     if anchor := audit.anchor:
         reach = "the whole record" if anchor.block == audit.head.number else counted(anchor.rounds, "round")
         yield f"Expected    block {anchor.block} has that hash, which vouches for {reach}"
@@ -63,6 +68,8 @@ def model_lines(trace: dict[str, Any], every: bool) -> Iterator[str]:
     ancestors, first = trace["ancestors"], trace["first_model"]
     yield f"Model {trace['model_hash']}"
     yield f"Round {trace['round']} of {_ledger(trace)}."
+    if trace["refuted"]:
+        yield "REFUTED: it, or a model that it descends from, does not follow from the accepted sums."
     origin = f", taken from {trace['predecessor']}" if trace["predecessor"] else ""
     yield f"Built in {counted(len(ancestors), 'step')} on the first model, {first['model_hash'][:12]}{origin}."
     if trace["sites"]:

@@ -1,10 +1,9 @@
 """A federation on a real chain and IPFS whose members do exactly what a test says. Nobody trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
-from tocsin_ledger.governance.ceremony import Ceremony
-from tocsin_sealing.testing import deal_insecure_key
 
 from tests.support.chains import eventually
 from tocsin_ledger import rules
@@ -20,16 +19,22 @@ from tocsin_ledger.governance.join_request import JoinRequest
 from tocsin_ledger.member.follower import ChainFollower
 from tocsin_ledger.member.sender import Sender
 from tocsin_ledger.record.charter import Charter
+from tocsin_ledger.record.rebuilding import candidates_of, refuting_calls
 from tocsin_ledger.rounds.checkpoints import encode_checkpoint, hash_of
-from tocsin_ledger.rounds.envelopes import Envelopes
+from tocsin_ledger.rounds.envelopes import Envelopes, owner_of
 from tocsin_ledger.rounds.sums import RoundSums
 from tocsin_ledger.rules import Score, encode_scores, interface
-from tocsin_ledger.terms import Phase, Terms, bitmap_of, sites_of
-from tocsin_sealing import Sealer, give_share, multiply, new_wrapping_key, wrap_share, wrapping_public_key
+from tocsin_ledger.terms import Phase, Terms, sites_of
+from tocsin_sealing import SCALAR_BITS, PrivateKey, Sealer, new_wrapping_key, wrapping_public_key
+from tocsin_sealing.commitments import generator
 
 WEIGHTS = 16
-GOOD, NEUTRAL, HARMFUL = -10, 0, 60
-_KEYS = {}
+GOOD, HARMFUL = Score(-10, -10), Score(30, 30, True)
+
+
+@cache
+def key_of(site):
+    return PrivateKey.generate(2048)
 
 
 @dataclass
@@ -55,7 +60,7 @@ def absent_blob(label):
 
 class Cast:
     def __init__(self, chain, ipfs_api, *, sites=3, cohort_size=3, interval=0, rounds=0, model=None):
-        self.chain, self.shelf, self.key_shares = Chain(chain.rpc_url), Shelf(), {}
+        self.chain, self.shelf, self.pledged = Chain(chain.rpc_url), Shelf(), {}
         self.admin = Sender(self.chain, read_account(chain.faucet_key))
         self.actors = [self.newcomer(f"site-{i}") for i in range(sites)]
         self.random = np.random.default_rng(list(self.actors[0].sender.account.key))
@@ -68,29 +73,15 @@ class Cast:
             weights=first,
             terms=Terms(cohort_size, 600, interval, rounds),
             founders=[actor.request for actor in self.actors],
-            ceremony=self.ceremony([0, 1, 2]),
+            keyholders=[actor.request.account for actor in self.actors[:3]],
         )
+        self.publish_keys()
 
     def newcomer(self, name, role="site"):
         account = new_account()
         self.admin.send(account.address, value=10**21)
         request = JoinRequest.make(account, name, role, wrapping_public_key(new_wrapping_key()))
         return Actor(Sender(self.chain, account), request)
-
-    def ceremony(self, holders):
-        seed = len(self.key_shares)
-        if (seed, len(holders)) not in _KEYS:
-            _KEYS[seed, len(holders)] = deal_insecure_key(2048, len(holders), seed)[:2]
-        key, shares = _KEYS[seed, len(holders)]
-        modulus = int(key.n).to_bytes(key.width)
-        self.key_shares[modulus] = dict(zip(holders, shares, strict=True))
-        wrapped = {
-            self.actors[site].request.account: wrap_share(
-                share, self.actors[site].request.encryption_key, b""
-            )
-            for site, share in self.key_shares[modulus].items()
-        }
-        return Ceremony(modulus=modulus, shares=wrapped)
 
     def believe_the_chain(self):
         """Members stop at a forgery, and the cast must play on for the audit to find it."""
@@ -100,6 +91,12 @@ class Cast:
         self.believe_the_chain()
         digest = self.chain.request("eth_sendTransaction", call)
         eventually(lambda: self.chain.request("eth_getTransactionReceipt", digest))
+
+    def publish_keys(self):
+        key = self.history.key
+        for site in sites_of(key.keyholders):
+            proof = key_of(site).prove(owner_of(self.federation.addresses, self.actors[site].request.account))
+            self.call(site, "Members", "publishKey", key.epoch, key_of(site).public.modulus, proof)
 
     @property
     def history(self):
@@ -141,64 +138,86 @@ class Cast:
 
     def sums(self):
         sums = RoundSums(self.history, self.round, self.shelf, lambda fault: None)
-        sums.check_updates()
+        sums.fetch_updates()
         return sums
 
     def sealed(self, site):
+        """An update's bytes, and its commitment."""
         history = self.history
         envelopes = Envelopes(history, history.latest)
-        plaintexts = envelopes.packing.pack(self.random.integers(-3, 4, WEIGHTS), envelopes.key.bits)
-        sealed = Sealer(envelopes.key).seal(plaintexts, envelopes.context(site))
-        return envelopes.encode_update(site, sealed, self.actors[site].sender.account)
+        scalars = envelopes.packing.pack(self.random.integers(-3, 4, WEIGHTS), SCALAR_BITS)
+        sealed = Sealer().seal(envelopes.plan_of(site), site, scalars)
+        return envelopes.encode_update(sealed, self.actors[site].sender.account), sealed.commitments[0]
 
-    def submit(self, sites=None, data=None):
+    def submit(self, sites=None, data=None, commitment=None):
         round_ = self.round
         for site in round_.awaited() if sites is None else sites:
-            blob = self.put(data or self.sealed(site))
-            self.call(site, "Rounds", "submit", round_.number, blob.hash, blob.cid)
+            posted, point = (data, commitment or generator(0)) if data else self.sealed(site)
+            blob = self.put(posted)
+            self.call(site, "Rounds", "submit", round_.number, blob.hash, blob.cid, point)
 
     def share(self, sites=None, invalid=0, data=None):
         sums = self.sums()
-        round_, key = sums.round, sums.envelopes.key
-        invalid |= bitmap_of(sums.bad_updates)
-        rosters = {c: sites_of(round_.cohorts[c]) for c in round_.whole_cohorts()}
-        products = {
-            cohort: multiply(key, [sums.checked[site] for site in roster])
-            for cohort, roster in rosters.items()
-            if all(site in sums.checked and not invalid >> site & 1 for site in roster)
-        }
-        for site in round_.awaited() if sites is None else sites:
-            own = self.key_shares[round_.key.modulus][site]
-            shares = {cohort: give_share(key, own, product) for cohort, product in products.items()}
-            blob = self.put(data or sums.envelopes.shares.encode(shares))
-            marks = invalid, bitmap_of(sums.unfetched())
-            self.call(site, "Rounds", "share", round_.number, blob.hash, blob.cid, *marks)
-
-    def opened(self):
-        sums = self.sums()
-        sums.open_from_shares(sums.round.openable_cohorts())
-        return sums
-
-    def post_opening(self, member=0, change=lambda openings: openings, data=None):
-        sums = self.opened()
-        blob = self.put(data or sums.envelopes.openings.encode(change(sums.openings)))
-        self.call(member, "Rounds", "postOpening", sums.round.number, blob.hash, blob.cid)
-
-    def score(self, sites=None, levels=(GOOD,) * 128, digest=None, opened=None):
-        sums = self.opened()
         round_ = sums.round
-        scores = encode_scores(Score(level, level) for level in levels[: len(round_.cohorts)])
-        claim = digest or sums.hash(sums.openings), bitmap_of(sums.openings) if opened is None else opened
         for site in round_.awaited() if sites is None else sites:
-            self.call(site, "Rounds", "score", round_.number, *claim, scores)
+            if self.round is round_ and round_.phase in (Phase.OPEN, Phase.SCORE):
+                answer = sums.answer(site, key_of(site))
+                totals = {c: t for c, t in answer.shares.totals.items() if not round_.cohorts[c] & invalid}
+                blob = self.put(data or sums.envelopes.encode_shares(replace(answer.shares, totals=totals)))
+                marks = answer.invalid | invalid, answer.unfetched
+                self.call(site, "Rounds", "share", round_.number, blob.hash, blob.cid, *marks)
 
-    def vote(self, sites=None, level=GOOD, candidates=None):
+    def open(self, member=0, sums=None):
         round_ = self.round
-        candidates = candidates or self.opened().candidates(self.weights[round_.parent.hash])
-        self.weights |= {hash_of(each): each for each in candidates}
-        scores = encode_scores([Score(level, level)] * rules.STEPS)
+        if round_.phase is Phase.OPEN:
+            sums = sums or self.sums().open(set(round_.openable_cohorts()) - round_.sums.keys())
+            for arguments in rules.opening_calls(round_.number, sums, round_.commitments):
+                self.call(member, "Rounds", "open", *arguments)
+
+    def pledge(self, sites=None, scores=(GOOD,) * 128, candidates=None):
+        round_, hashes = self.round, ()
+        if (phase := round_.phase) is Phase.COMMIT:
+            models = candidates or candidates_of(
+                self.history.charter, round_, self.weights[round_.parent.hash]
+            )
+            self.weights |= {hash_of(each): each for each in models}
+            hashes = list(map(hash_of, models))
+        report = encode_scores(scores[: len(hashes or round_.cohorts)])
         for site in round_.awaited() if sites is None else sites:
-            self.call(site, "Rounds", "vote", round_.number, list(map(hash_of, candidates)), scores)
+            salt = self.random.bytes(32)
+            self.pledged[site] = ("vote", salt, hashes, report) if hashes else ("score", salt, report)
+            moment = self.federation.addresses.rounds, round_.number, phase
+            self.call(
+                site,
+                "Rounds",
+                "pledge",
+                round_.number,
+                phase,
+                rules.pledge_of(*moment, site, salt, report, hashes),
+            )
+
+    def reveal(self, sites=None):
+        round_ = self.round
+        for site in round_.awaited() if sites is None else sites:
+            function, *said = self.pledged[site]
+            self.call(site, "Rounds", function, round_.number, *said)
+
+    def say(self, scores=(GOOD,) * 128, candidates=None):
+        """What is left of a score or commit phase."""
+        if not self.round.revealing:
+            self.pledge(None, scores, candidates)
+        self.reveal()
+
+    def false_models(self):
+        return [self.weights[self.round.parent.hash] + 1] * rules.STEPS
+
+    def case(self, number):
+        round_ = self.history.rounds[number]
+        return refuting_calls(self.history.charter, round_, self.weights[round_.parent.hash])
+
+    def plead(self, member, calls):
+        for function, arguments in calls:
+            self.call(member, "Rounds", function, *arguments)
 
     def post_checkpoint(self, member=0, data=None):
         model = self.history.model
@@ -215,20 +234,20 @@ class Cast:
         elif self.round.phase is Phase.IDLE:
             self.expire()
 
-    def play(self, levels=(GOOD,) * 128):
-        """What is left of one honest round."""
+    def play(self, scores=(GOOD,) * 128, *, lying=False):
+        """What is left of one round. Scorers that are `lying` all name a false model."""
         self.start()
         round_ = self.round
         if round_.phase is Phase.SUBMIT:
             self.submit()
         if self.round is round_ and round_.phase is Phase.OPEN:
             self.share()
-            self.post_opening()
+            self.open()
         if self.round is round_ and round_.phase is Phase.SCORE:
-            self.score(levels=levels)
+            self.say(scores)
         if self.round is round_ and round_.phase is Phase.COMMIT:
-            self.vote()
-            self.post_checkpoint()
+            self.say(candidates=self.false_models() if lying else None)
+            self.post_checkpoint(sites_of(self.history.present)[0])
         return round_
 
     def export(self, path):

@@ -10,7 +10,7 @@ from eth_utils import keccak
 
 from tocsin_ledger.bundle import Bundle, layout
 from tocsin_ledger.ethereum.blocks import Block, trie_root
-from tocsin_ledger.rules import interface
+from tocsin_ledger.rules import for_version
 
 PARENT, TRANSACTIONS_ROOT, RECEIPTS_ROOT, BLOOM, NUMBER, TIME = 0, 4, 5, 6, 8, 11
 NONCE, TO, DATA = 1, 5, 7
@@ -106,4 +106,4 @@ class Forgery:
         return path
 
     def _interface(self, log):
-        return interface(self.emitters["0x" + log[0].hex()])
+        return for_version(self.history.addresses.version).interface(self.emitters["0x" + log[0].hex()])

@@ -47,7 +47,8 @@ def alert(history, model, **changes):
 def test_audit_exits_with_0_1_or_2(story, run, tmp_path):
     code, text = run("audit", story.bundle, "--expect-head", "0x" + story.head.hex().upper())
     assert code == 0 and "3 rounds replayed" in text and "vouches for the whole record" in text
-    assert text.index("cannot prove") < text.index("honest labels") < text.index("dealer")
+    assert text.index("cannot prove") < text.index("honest labels") < text.index("old keys")
+    assert "checked on chain in 3 rounds" in text and "dealer" not in text
 
     forgery = Forgery(story.bundle)
     forgery.entries[forgery.blob(forgery.history.rounds[2].updates[5])] = b""
@@ -60,6 +61,22 @@ def test_audit_exits_with_0_1_or_2(story, run, tmp_path):
     for arguments in (["absent.zip"], ["."], [story.bundle, "--expect-head", "12"], []):
         code, text = run("audit", *arguments)
         assert code == 2 and text.count("\n") == 1
+
+
+def test_audit_names_the_ledger_s_version_and_the_rounds_whose_sums_the_contract_checked(story, run):
+    for bundle, expected in [(story.bundle, (2, 3)), (VERSION_1 / "ledger.zip", (1, 0))]:
+        found = run("audit", bundle, "--json")[1]
+        assert (found["ledger_version"], found["sums_checked_on_chain"]) == expected
+
+
+def test_trace_leaves_refuted_models_out_of_the_line_and_says_which_they_are(coup, run):
+    rounds = coup.cast.history.rounds
+    found = run("trace", rounds[5].model.hash.hex(), coup.bundle, "--json")[1]
+    assert ([step["round"] for step in found["ancestors"]], found["refuted"]) == ([1, 5], False)
+    assert [entry["reason"] for entry in found["rejected"]] == ["accepted, then refuted"] * 2 + ["void"]
+    assert "REFUTED" in run("trace", rounds[3].model.hash.hex(), coup.bundle)[1]
+    outcomes = [entry["outcome"] for entry in run("trace", "site-0", coup.bundle, "--json")[1]["rounds"]]
+    assert outcomes[:5] == ["used", "accepted, then refuted", "accepted, then refuted", "void", "used"]
 
 
 def test_audit_and_trace_need_no_torch(story):
@@ -153,16 +170,15 @@ def test_pruned_blobs_come_from_the_bundle_and_nothing_is_lost(story, new_cast, 
     assert run("prune", forgery.write(tmp_path / "damaged.zip"), "--keep", 1)[0] == 1
     assert run("prune", story.bundle)[0] == 2
     assert run("prune", "ledger.zip", "--json")[1]["unpinned"] == 0
-    assert run("prune", "ledger.zip", "--keep", 2, "--dry-run", "--json")[1]["unpinned"] == 14
+    assert run("prune", "ledger.zip", "--keep", 2, "--dry-run", "--json")[1]["unpinned"] == 12
     assert ipfs.pinned() == pinned
 
     assert run("prune", "ledger.zip", "--keep", 2)[0] == 0
-    gone = [first.updates[1], first.updates[2], *first.shares.values(), *first.openings.values()]
+    gone = [first.updates[1], first.updates[2], *first.shares.values()]
     gone += [
         *first.model.checkpoints,
         *second.updates.values(),
         *second.shares.values(),
-        *second.openings.values(),
     ]
     assert pinned - ipfs.pinned() == {posting.blob.cid for posting in gone}
     ipfs._client.repo.gc()
@@ -183,7 +199,7 @@ def test_export_mends_its_own_damaged_bundle_and_replaces_no_other_file(story, n
     cast = new_cast()
     join(cast)
     forgery = Forgery(cast.export(tmp_path / "ledger.zip"))
-    forgery.change("KeySet", "keyholders", lambda _: 3)
+    forgery.change("KeyholdersSet", "keyholders", lambda _: 3)
     forgery.write(tmp_path / "ledger.zip")
     assert [run(command, "ledger.zip")[0] for command in ("audit", "export", "audit")] == [1, 0, 0]
 
@@ -206,6 +222,6 @@ def test_a_forged_approval_is_a_finding_of_the_live_audit_and_stops_members(new_
     code, report = run("audit", "--json")
     assert (code, [(f["member"], f["rule"]) for f in report["findings"]]) == (1, [("site-1", "sender")])
     assert run("export", "ledger.zip")[0] == 0
-    assert not audit_bundle(tmp_path / "ledger.zip").sound
+    assert not audit_bundle(tmp_path / "ledger.zip").ok
     code, text = run("status")
     assert code == 2 and "ChangeApproved was not signed by this member" in text

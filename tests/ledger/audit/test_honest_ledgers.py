@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import pytest
 
-from tests.ledger.audit.cast import GOOD, HARMFUL, NEUTRAL, Cast, said
+from tests.ledger.audit.cast import GOOD, HARMFUL, Cast, said
 from tests.ledger.audit.forge import Forgery
 from tests.ledger.audit.memory import peak_bytes
-from tocsin_ledger import rules
 from tocsin_ledger.audit import audit_bundle, audit_ledger
+from tocsin_ledger.audit.provenance import lineage_of
 from tocsin_ledger.bundle import Bundle, LiveLedger
 from tocsin_ledger.errors import LedgerError, Refused
 from tocsin_ledger.governance import changes
@@ -67,12 +67,16 @@ def test_an_audit_does_not_go_on_over_a_shorter_or_rewritten_history(story, tmp_
 
 def test_a_finding_outlives_the_audit_that_made_it_and_damage_does_not(story, new_cast, tmp_path):
     cast, progress = new_cast(), tmp_path / "progress.json"
-    cast.post_checkpoint(1, bytes(64))
+    cast.start()
+    cast.submit()
+    cast.share([0, 1], invalid=0b100)
     forgery = Forgery(cast.export(tmp_path / "ledger.zip"))
     del forgery.entries[forgery.blob(forgery.history.first_model.checkpoints[0])]
-    assert audit_bundle(forgery.write(tmp_path / "damaged.zip"), progress=progress).finding_count == 2
+    assert audit_bundle(forgery.write(tmp_path / "damaged.zip"), progress=progress).finding_count == 3
     for _ in range(2):
-        assert said(cast.audit(tmp_path, progress=progress).findings) == {(0, "site-1", "checkpoint")}
+        assert said(cast.audit(tmp_path, progress=progress).findings) == {
+            (1, f"site-{i}", "blame") for i in (0, 1)
+        }
     with pytest.raises(LedgerError, match="another federation"):
         audit_bundle(story.bundle, progress=progress)
 
@@ -83,21 +87,19 @@ def test_old_rounds_pass_after_every_kind_of_change_on_the_devnet(devnet, tmp_pa
     cast.start()
     cast.actors.append(cast.newcomer("Universität Ω"))
     cast.approve(changes.propose_admission(federation, cast.actors[4].request))
-    cast.approve(changes.propose_key(federation, cast.ceremony([1, 2, 3, 4])))
+    cast.approve(changes.propose_keyholders(federation, [1, 2, 3, 4]))
+    cast.publish_keys()
     cast.call(0, "Members", "leave")
     assert audit_ledger(LiveLedger(federation), progress=progress).ok
-    cast.submit()
-    cast.share()
-    cast.score(levels=[NEUTRAL])
+    cast.approve(changes.propose(federation, Change.REGROUP))
+    cast.play([HARMFUL])
     cast.approve(changes.propose(federation, Change.PAUSE))
-    cast.submit()
-    cast.share()
-    cast.score()
-    cast.vote()
+    cast.play()
     cast.call(cast.admin, "Members", "withdraw", changes.propose(federation, Change.RESUME))
     cast.approve(changes.propose_admission(federation, cast.actors[0].request))
     cast.approve(changes.propose_removal(federation, 0))
     cast.call(4, "Members", "rest", True)
+    cast.call(4, "Members", "rest", False)
     cast.approve(changes.propose(federation, Change.RESUME))
     cast.approve(changes.propose_handover(federation, cast.actors[1].request.account))
     cast.call(1, "Members", "acceptAdmin")
@@ -117,35 +119,50 @@ def test_cohorts_of_one_are_said_to_give_up_privacy(new_cast, tmp_path):
     assert report.ok and "gave up privacy" in report.warnings[0] and len(report.isolated) == 3
 
 
+def refute_what_is_false(cast):
+    for round_ in list(cast.history.rounds.values()):
+        if round_.model and not round_.model.refutation:
+            cast.plead(0, cast.case(round_.number))
+            cast.federation.poll()
+
+
 def wander(cast, chance, rounds):
-    """Sites miss turns, disagree and rest, at random."""
+    """Sites miss turns, lie, refute and rest, at random."""
     while cast.round is None or cast.round.number <= rounds:
+        if cast.history.resting and cast.round.phase is Phase.IDLE:
+            cast.call(len(cast.actors) - 1, "Members", "rest", False)
         cast.start()
         round_, phase = cast.round, cast.round.phase
         turnout = chance.choice([1, 1, 1, 0.8, 0.8, 0.4])
         sites = [site for site in round_.awaited() if chance.random() < turnout]
-        liars = [site for site in sites if chance.random() < 0.15]
-        honest = [site for site in sites if site not in liars]
+        revealing = round_.revealing
         if phase is Phase.SUBMIT:
-            garbled = liars[:1] if chance.random() < 0.3 else []
+            garbled = sites[:1] if chance.random() < 0.2 else []
             cast.submit(garbled, b"garbage")
             cast.submit([site for site in sites if site not in garbled])
         elif phase is Phase.OPEN:
             cast.share(sites)
+            cast.open(chance.randrange(7))
+        elif revealing:
+            cast.reveal(sites)
         elif phase is Phase.SCORE:
             cast.share([k for k in sites_of(round_.key.keyholders) if k not in round_.shares][:1])
-            for site in liars:
-                cast.score([site], digest=chance.randbytes(32))
-            cast.score(honest, chance.choices([GOOD, GOOD, NEUTRAL, HARMFUL], k=8))
+            cast.pledge(sites, chance.choices([GOOD, GOOD, GOOD, HARMFUL], k=8))
         else:
-            for site in liars:
-                cast.vote([site], candidates=[cast.weights[round_.parent.hash] + site + 1] * rules.STEPS)
-            cast.vote(honest, chance.choice([GOOD, GOOD, NEUTRAL]))
+            lying = chance.choice([0.15, 0.15, 0.9])
+            liars = [site for site in sites if chance.random() < lying]
+            cast.pledge(liars, candidates=cast.false_models())
+            cast.pledge(
+                [site for site in sites if site not in liars], [chance.choice([GOOD, GOOD, HARMFUL])] * 8
+            )
+        if chance.random() < 0.2:
+            refute_what_is_false(cast)
         if chance.random() < 0.1:
             cast.call(len(cast.actors) - 1, "Members", "rest", chance.random() < 0.5)
-        if cast.round is round_ and round_.phase is phase:
+        if cast.round is round_ and (round_.phase, round_.revealing) == (phase, revealing):
             with suppress(Refused):
                 cast.expire()
+    refute_what_is_false(cast)
 
 
 @pytest.mark.parametrize(
@@ -156,16 +173,15 @@ def test_an_unruly_federation_passes(new_cast, tmp_path, seed, rounds):
     wander(cast, random.Random(seed), rounds)
     report = cast.audit(tmp_path)
     endings = [round_.ending for round_ in cast.history.rounds.values() if round_.ending is not None]
-    assert (report.findings, report.rounds, report.models) == (
-        [],
-        len(endings),
-        endings.count(Ending.COMMITTED),
+    assert (report.findings, report.rounds) == ([], len(endings))
+    assert (
+        len(lineage_of(cast.history, cast.history.model)) <= report.models <= endings.count(Ending.COMMITTED)
     )
     assert len(set(endings)) >= (5 if rounds > 50 else 2)
 
 
 @pytest.mark.long
-def test_memory_and_progress_do_not_grow_with_the_rounds(new_cast, tmp_path):
+def test_memory_and_progress_grow_by_no_more_than_a_hash_a_round(new_cast, tmp_path):
     def measure(rounds):
         while len(cast.history.rounds) <= rounds:
             cast.play()
@@ -181,4 +197,4 @@ def test_memory_and_progress_do_not_grow_with_the_rounds(new_cast, tmp_path):
 
     cast = new_cast()
     (early_peak, early_progress), (peak, progress) = measure(100), measure(300)
-    assert peak < 1.1 * early_peak and progress < 1.05 * early_progress
+    assert peak < 1.1 * early_peak and progress < 1.05 * early_progress + 200 * 70

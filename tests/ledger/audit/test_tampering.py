@@ -2,6 +2,7 @@
 
 import copy
 import random
+from dataclasses import replace
 from itertools import product
 from zipfile import ZipFile
 
@@ -14,6 +15,7 @@ from tocsin_ledger.bundle import layout
 from tocsin_ledger.ethereum.accounts import new_account
 from tocsin_ledger.rounds.envelopes import Envelopes
 from tocsin_ledger.rules import interface
+from tocsin_ledger.rules.v2.contracts import pack_standing, unpack_standing
 from tocsin_ledger.terms import Ending, Phase, Verdict
 
 STRANGER = new_account()
@@ -44,10 +46,9 @@ def test_a_bundle_taken_apart_and_rehashed_unchanged_passes(story, forgery, audi
 
 POSTINGS = {
     "update": (lambda h: h.rounds[1].updates[3], 1, "site-3"),
-    "update of a harmful cohort": (lambda h: h.rounds[2].updates[1], 2, "site-1"),
+    "update of a later round": (lambda h: h.rounds[2].updates[1], 2, "site-1"),
     "update of the unfinished round": (lambda h: h.rounds[4].updates[0], 4, "site-0"),
     "shares": (lambda h: h.rounds[1].shares[2], 1, "site-2"),
-    "opening": (lambda h: h.rounds[2].openings[0], 2, "site-0"),
     "checkpoint": (lambda h: h.rounds[1].model.checkpoints[0], 1, "site-0"),
     "first model": (lambda h: h.first_model.checkpoints[0], 0, None),
 }
@@ -55,7 +56,7 @@ POSTINGS = {
 
 @pytest.mark.parametrize(
     ("what", "how"),
-    [*product(POSTINGS, ["changed", "missing"]), ("update", "swapped"), ("opening", "swapped")],
+    [*product(POSTINGS, ["changed", "missing"]), ("update", "swapped"), ("shares", "swapped")],
 )
 def test_a_blob_that_is_not_the_recorded_one_is_found(forgery, audit, what, how):
     posting, round_, member = POSTINGS[what]
@@ -76,19 +77,14 @@ def test_an_opened_update_cannot_be_excused(forgery, audit, gap, rule):
     assert (1, "site-3", rule) in said(audit().findings)
 
 
-def test_sums_need_an_opening_or_enough_shares(forgery, audit):
+def test_sums_need_no_totals_since_they_are_on_the_chain(forgery, audit):
     round_ = forgery.history.rounds[1]
-    envelopes = Envelopes(forgery.history, round_)
-
-    def excuse(posting, form):
+    for posting in round_.shares.values():
         del forgery.entries[forgery.blob(posting)]
-        forgery.entries[layout.gap_name("unreachable", posting.blob, form.limit)] = b""
-
-    excuse(round_.openings[0], envelopes.openings)
-    excuse(round_.shares[0], envelopes.shares)
-    assert (report := audit()).ok and report.models == 3 and len(report.notes) == 2
-    excuse(round_.shares[1], envelopes.shares)
-    assert said(audit().findings) == {(1, None, "sums")}
+        limit = Envelopes(forgery.history, round_).shares_bytes
+        forgery.entries[layout.gap_name("unreachable", posting.blob, limit)] = b""
+    report = audit()
+    assert (report.ok, report.models, report.sums_checked, len(report.notes)) == (True, 3, 3, 3)
 
 
 def test_a_changed_alert_batch_is_a_finding_and_a_missing_one_a_note(forgery, audit):
@@ -101,6 +97,10 @@ def test_a_changed_alert_batch_is_a_finding_and_a_missing_one_a_note(forgery, au
 
 def replaced(place, value):
     return lambda values: (*values[:place], value, *values[place + 1 :])
+
+
+def standing(site, **change):
+    return lambda words: replaced(site, pack_standing(replace(unpack_standing(words[site]), **change)))(words)
 
 
 def swap_logs(forgery):
@@ -131,10 +131,8 @@ def report_of(forgery):
 
 def rewrite_score_and_call(forgery):
     step = forgery.change("ScoresReported", "scores", flipped, round=1, site=2)
-    old = forgery.history.rounds[1].reports[2]
-    step.transaction[DATA] = interface("Rounds").encode_call(
-        "score", 1, old.sums, old.opened, flipped(old.scores)
-    )
+    old = forgery.history.rounds[1].reports[2].scores
+    step.transaction[DATA] = step.transaction[DATA].replace(old, flipped(old))
 
 
 def move_on_early(forgery):
@@ -161,14 +159,14 @@ FORGERIES = {
         lambda f: f.change("ScoresReported", "scores", flipped, round=1, site=2),
         1,
         "site-2",
-        "calldata",
+        "score",
     ),
     "score and its call changed": (rewrite_score_and_call, 1, "site-2", "sender"),
     "ballot changed": (
         lambda f: f.change("BallotCast", "scores", flipped, round=1, site=2),
         1,
         "site-2",
-        "calldata",
+        "score",
     ),
     "update's hash changed": (
         lambda f: f.change("UpdateSubmitted", "hash", flipped, round=1, site=3),
@@ -179,6 +177,26 @@ FORGERIES = {
     "marks changed": (
         lambda f: f.change("SharesPosted", "invalid", lambda _: 8, round=1, site=1),
         1,
+        "site-1",
+        "calldata",
+    ),
+    "pledge changed": (
+        lambda f: f.change("Pledged", "digest", flipped, round=1, site=2),
+        1,
+        "site-2",
+        "calldata",
+    ),
+    "commitment changed": (
+        lambda f: f.change("UpdateSubmitted", "commitment", lambda _: (1, 2), round=1, site=3),
+        1,
+        "site-0",
+        "sums",
+    ),
+    "sum changed": (lambda f: f.change("SumsOpened", "sums", flipped, round=1), 1, "site-0", "sums"),
+    "recipe changed": (lambda f: f.change("ModelCommitted", "recipe", flipped, round=1), 1, None, "model"),
+    "a keyholder's key changed": (
+        lambda f: f.change("KeyPublished", "modulus", lambda n: flipped(n, 9), member=1),
+        None,
         "site-1",
         "calldata",
     ),
@@ -216,25 +234,25 @@ FORGERIES = {
         "verdict",
     ),
     "weight changed": (
-        lambda f: f.change("CohortsJudged", "weights", replaced(0, 1), round=1),
+        lambda f: f.change("CohortsJudged", "weights", replaced(0, 999), round=1),
         1,
         None,
         "verdict",
     ),
-    "agreed sums changed": (
-        lambda f: f.change("CohortsJudged", "sums", flipped, round=1),
+    "opened cohorts changed": (
+        lambda f: f.change("CohortsJudged", "opened", lambda _: 1, round=1),
         1,
         None,
         "verdict",
     ),
     "trust changed": (
-        lambda f: f.change("TrustUpdated", "trust", replaced(4, 1234), round=2),
+        lambda f: f.change("TrustUpdated", "standings", standing(4, trust=1234), round=2),
         2,
         "site-4",
         "trust",
     ),
     "site excluded": (
-        lambda f: f.change("TrustUpdated", "excluded", lambda _: 8, round=1),
+        lambda f: f.change("TrustUpdated", "standings", standing(3, excluded=True), round=1),
         1,
         "site-3",
         "trust",
@@ -265,6 +283,12 @@ FORGERIES = {
         "phase",
     ),
     "site blamed": (lambda f: f.change("RoundEnded", "invalid", lambda _: 16, round=1), 1, "site-4", "phase"),
+    "scorer blamed": (
+        lambda f: f.change("RoundEnded", "faulty", lambda _: 16, round=1),
+        1,
+        "site-4",
+        "phase",
+    ),
     "deadline changed": (
         lambda f: f.change("PhaseOpened", "deadline", lambda d: d + 1, round=1),
         1,
@@ -278,8 +302,8 @@ FORGERIES = {
         None,
         "membership",
     ),
-    "key changed": (
-        lambda f: f.change("KeySet", "modulus", lambda n: flipped(n, 9)),
+    "keyholders changed": (
+        lambda f: f.change("KeyholdersSet", "keyholders", lambda _: 0b1011),
         None,
         None,
         "membership",
@@ -301,13 +325,13 @@ FORGERIES = {
     "trust event dropped": (lambda f: f.drop("TrustUpdated", round=1), 1, None, "trust"),
     "a report's block dropped": (lambda f: f.steps.remove(report_of(f)), 1, None, "verdict"),
     "event added": (
-        lambda f: add_log(f, f.find("OpeningPosted", round=1), f.find("TrustUpdated", round=1)),
+        lambda f: add_log(f, f.find("SharesPosted", round=1), f.find("TrustUpdated", round=1)),
         1,
         None,
         "trust",
     ),
     "removal added": (
-        lambda f: add_log(f, f.find("OpeningPosted", round=1), f.find("MemberAdmitted", member=3)),
+        lambda f: add_log(f, f.find("SharesPosted", round=1), f.find("MemberAdmitted", member=3)),
         1,
         "site-3",
         "membership",
@@ -359,6 +383,30 @@ def test_a_changed_record_does_not_fit_its_headers(forgery, audit, name):
     assert (1, None, "block") in said(audit().findings)
 
 
+REFUTATIONS = {
+    "parent changed": (lambda f: f.change("ModelAccused", "parent", flipped), 4, "watcher", "refutation"),
+    "sums changed": (lambda f: f.change("SliceRecomputed", "sums", flipped), 4, "watcher", "refutation"),
+    "result changed": (lambda f: f.change("TrueModelShown", "model", flipped), 4, "watcher", "refutation"),
+    "evidence dropped": (lambda f: f.steps.remove(f.find("SliceRecomputed")[0]), 4, "watcher", "refutation"),
+    "a liar spared": (lambda f: f.change("ModelRefuted", "faulty", lambda _: 0b011), 2, "site-2", "event"),
+    "taken back too far": (
+        lambda f: f.change("ModelRefuted", "parent_round", lambda _: 0),
+        2,
+        "watcher",
+        "event",
+    ),
+    "hidden": (lambda f: f.steps.remove(f.find("ModelRefuted")[0]), 2, "site-0", "model"),
+}
+
+
+@pytest.mark.parametrize("name", REFUTATIONS)
+def test_a_changed_refutation_is_found(coup, tmp_path, name):
+    (forge, *expected), forgery = REFUTATIONS[name], Forgery(coup.bundle)
+    forge(forgery)
+    forgery.rehash()
+    assert tuple(expected) in said(audit_bundle(forgery.write(tmp_path / "forged.zip")).findings)
+
+
 def test_a_block_passed_off_as_foreign_is_found(forgery, audit):
     step = forgery.find("AlertsPosted")[0]
     step.transaction = step.receipt = None
@@ -395,11 +443,11 @@ def hide_alerts(forgery):
     step.header[BLOOM] = bytes(256)
 
 
-def swap_updates(forgery):
-    swap_blocks(forgery, *(forgery.find("UpdateSubmitted", round=1, site=site) for site in (1, 2)))
+def swap_pledges(forgery):
+    swap_blocks(forgery, *(forgery.find("Pledged", round=1, site=site) for site in (1, 2)))
 
 
-@pytest.mark.parametrize("rewrite", [cut, hide_alerts, swap_updates])
+@pytest.mark.parametrize("rewrite", [cut, hide_alerts, swap_pledges])
 def test_a_history_that_could_have_happened_takes_a_head_from_elsewhere(story, forgery, audit, rewrite):
     rewrite(forgery)
     forgery.rehash()

@@ -10,33 +10,18 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.explorer_history import EventWatch, SyntheticHistory
-from tests.web.explorer.pages import FORMULAS, MARKUP, NAMES, SECTIONS, get
+from tests.web.explorer.pages import FORMULAS, MARKUP, NAMES, SECTIONS, get, show_everything
 from tocsin_ledger import rules
 from tocsin_ledger.audit.provenance import trace_model
 from tocsin_ledger.errors import LedgerError
-from tocsin_ledger.record import agreement
-from tocsin_ledger.record.types import Ballot, ScoreReport
 from tocsin_ledger.rules import Score, encode_scores
-from tocsin_ledger.terms import Ending, Verdict, sites_of
+from tocsin_ledger.terms import Ending, Phase, Verdict, sites_of
 from tocsin_web.explorer import charts, outcomes
 from tocsin_web.explorer.app import create_app
 from tocsin_web.explorer.outcomes import Mark
 from tocsin_web.explorer.paging import page_of
 from tocsin_web.explorer.rendering import render, render_report
 from tocsin_web.explorer.tables import TABLES
-
-
-def show_everything(watch):
-    history = watch.index.history
-    for name in ("overview", "rounds", "sites", "models", "alerts"):
-        render(watch, f"{name}.html", until=None)
-    for round_ in history.rounds.values():
-        render(watch, "round.html", round=round_)
-    for member in list(history.members.values())[:1]:
-        render(watch, "site.html", member=member, until=None)
-    render(watch, "model.html", model=history.model)
-    for table in TABLES.values():
-        list(table.as_csv(watch))
 
 
 def test_every_link_leads_to_a_page_where_names_are_only_text(client):
@@ -83,49 +68,44 @@ def test_no_two_marks_share_a_shape():
 
 def test_a_round_gives_the_reasons_that_the_rules_give(client, synthetic_watch):
     round_ = synthetic_watch.index.history.rounds[1]
-    standings = [rules.newcomer()] * len(NAMES)
     reports = [rules.Report(site, report.scores) for site, report in sorted(round_.reports.items())]
-    reasons = rules.explain_verdicts(standings, round_.cohorts, round_.judgement.opened, reports)
+    reasons = rules.explain_verdicts(round_.cohorts, round_.judgement.opened, reports)
     text = get(client, "/rounds/1").text
     assert all(reasons[cohort] in text for cohort in sites_of(round_.judgement.opened))
     assert set(outcomes.ENDINGS) == set(Ending)
 
 
-def test_scores_that_the_rules_set_aside_are_shown_but_not_counted(synthetic_watch):
+def test_a_round_shows_who_withheld_who_objects_and_who_is_set_aside(synthetic_watch):
     round_ = next(r for r in synthetic_watch.index.ended if r.model)
-    liar, outlier, *honest = round_.ballots
-    ballots = {
-        site: replace(round_.ballots[site], scores=encode_scores([Score(-4, None)] * rules.STEPS))
-        for site in honest
+    silent, aside, *others = round_.reports
+    objection = encode_scores([Score(30, 30, True)] * len(round_.cohorts))
+    calm = encode_scores([Score(-4, None)] * len(round_.cohorts))
+    reports = {
+        s: replace(round_.reports[s], scores=objection if s == aside else calm) for s in (aside, *others)
     }
-    ballots[liar] = Ballot(
-        (bytes(32),) * rules.STEPS,
-        encode_scores([Score(9, 9)] * rules.STEPS),
-        round_.ballots[liar].transaction,
+    round_ = replace(
+        round_, reports=reports, judgement=replace(round_.judgement, aside=1 << aside), ballots={}
     )
-    ballots[outlier] = replace(round_.ballots[outlier], scores=encode_scores([Score(120, 120)] * rules.STEPS))
-    told = round_.reports[liar]
-    reports = round_.reports | {liar: ScoreReport(bytes(32), told.opened, told.scores, told.transaction)}
-    round_ = replace(round_, ballots=ballots, reports=reports)
-
-    assert outcomes.loss_change(round_) == outcomes.LossChange(pytest.approx(rules.change_of(-4)), None)
     page = render(synthetic_watch, "round.html", round=round_)
-    assert page.count("no: named other sums") == page.count("no: named other candidates") == 1
-    assert agreement.silenced_ballots(round_) == [outlier]
-    assert "no: far from the others" in page
+    assert silent in round_.pledges[Phase.SCORE]
+    assert page.count("pledged, not revealed") == page.count("its objections are set aside") == 1
+    assert page.count("<small>objects</small>") == round_.opened.bit_count()
+    assert "checked by the contract" in page
 
 
-@pytest.mark.parametrize("level", [20, 30, 40, 50, 60])
-def test_a_ballot_is_shown_as_silenced_just_when_it_cannot_move_the_choice(synthetic_watch, level):
-    round_ = next(r for r in synthetic_watch.index.ended if r.model)
-    calm = encode_scores([Score(-1, -1)] * rules.STEPS)
-    ballots = {site: replace(ballot, scores=calm) for site, ballot in round_.ballots.items()}
-    odd = next(iter(ballots))
-    ballots[odd] = replace(ballots[odd], scores=encode_scores([Score(level, -1)] * rules.STEPS))
-    round_ = replace(round_, ballots=ballots)
-    counted = not rules.choose(agreement.standings_before(round_), agreement.agreed_ballots(round_))
-    assert counted == (level < 50)
-    assert ("no: far from the others" in render(synthetic_watch, "round.html", round=round_)) != counted
+def test_a_refuted_model_says_so_and_counts_for_nothing_afterwards(client, synthetic_watch):
+    index = synthetic_watch.index
+    (fallen,) = (model for model in index.models.values() if model.refutation)
+    for path in (f"/models/{fallen.round}", f"/rounds/{fallen.round}"):
+        assert "Refuted. This model does not follow" in get(client, path).text
+    assert "Refuted" not in get(client, f"/models/{index.history.model.round}").text
+    assert [row["round"] for row in client.get("/downloads/rounds.json").json if row["refuted"]] == [
+        fallen.round
+    ]
+    assert index.child_of(index.history.rounds[fallen.round].parent) > fallen.round
+    standing = [r for r in index.ended if r.model and r.model is not fallen]
+    sent = sum(outcomes.accepted_sites(round_).bit_count() for round_ in standing)
+    assert index.contributions(index.history.model).total() == sent
 
 
 def test_a_model_s_page_agrees_with_its_trace(synthetic_watch):
@@ -136,7 +116,8 @@ def test_a_model_s_page_agrees_with_its_trace(synthetic_watch):
 
 
 def test_each_transaction_s_gas_counts_once(synthetic_events, synthetic_watch):
-    spent = {event.transaction: event.gas for event in synthetic_events if "round" in event.args}
+    firsts = {event.transaction: event for event in reversed(synthetic_events)}
+    spent = {transaction: event.gas for transaction, event in firsts.items() if "round" in event.args}
     assert sum(gas.total() for gas in synthetic_watch.index.gas.values()) == sum(spent.values())
 
 
@@ -151,7 +132,6 @@ def test_search_finds_each_kind_of_thing(client, synthetic_watch):
         f" {update.blob.hash.hex()[:9]} ": "/rounds/7",
         update.blob.cid: "/rounds/7",
         "0x" + update.transaction.hex(): "/rounds/7",
-        history.rounds[7].judgement.sums.hex(): "/rounds/7",
         model.hash.hex(): f"/models/{model.round}",
         history.first_model.checkpoints[0].blob.cid: "/models/0",
         batch.blob.cid: "/alerts?until=3",
@@ -243,7 +223,7 @@ def test_the_report_refers_to_nothing_outside_itself(client):
 
 
 def test_pages_show_every_moment_of_a_round():
-    events = SyntheticHistory(NAMES[:3], 1).events
+    events = SyntheticHistory(NAMES[:3], 1, false_every=1).events
     deployed = [event.name for event in events].index("Deployed")
     for count in range(deployed + 1, len(events) + 1):
         watch = EventWatch(events[:count])
@@ -253,7 +233,7 @@ def test_pages_show_every_moment_of_a_round():
 
 
 def test_a_forged_event_is_refused_or_shown_and_never_breaks_a_page():
-    events, chance = SyntheticHistory(NAMES[:6], 2).events, random.Random(0)
+    events, chance = SyntheticHistory(NAMES[:6], 2, false_every=2).events, random.Random(0)
     deployed = [event.name for event in events].index("Deployed")
     refused = 0
     for _ in range(150):

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tocsin_ledger.record.types import Round
 from tocsin_ledger.audit.provenance import lineage_of
+from tocsin_ledger.record.types import Round
 from tocsin_ledger.terms import TRUST_SCALE
 from tocsin_web.explorer.index import Index
 

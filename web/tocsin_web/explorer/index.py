@@ -93,7 +93,9 @@ class Index:
 
     def child_of(self, model: ModelRecord) -> int | None:
         """The round of the latest model made from this one. Any earlier one has fallen."""
-        return max((r.number for r in self.history.rounds.values() if r.model and r.parent is model), default=None)
+        return max(
+            (r.number for r in self.history.rounds.values() if r.model and r.parent is model), default=None
+        )
 
     def least_trusted(self, count: int) -> list[Member]:
         """In order of admission."""
