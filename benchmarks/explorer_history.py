@@ -134,7 +134,7 @@ class SyntheticHistory:
     def _opinion(self, poisoned: bool) -> Score:
         gain = 0.1 / self._round + 0.001
         benign, attack = (self._random.gauss(0.3 if poisoned else -gain, gain + 0.002) for _ in range(2))
-        return Score(level_of(benign), level_of(attack), poisoned)
+        return Score(level_of(benign), level_of(attack), poisoned, poisoned)
 
     def _trust(self) -> None:
         self._emit("TrustUpdated", round=self._round, standings=tuple(map(pack_standing, self._standings)))

@@ -29,7 +29,7 @@ from tocsin_sealing import SCALAR_BITS, PrivateKey, Sealer, new_wrapping_key, wr
 from tocsin_sealing.commitments import generator
 
 WEIGHTS = 16
-GOOD, HARMFUL = Score(-10, -10), Score(30, 30, True)
+GOOD, HARMFUL = Score(-10, -10), Score(30, 30, True, True)
 
 
 @cache
