@@ -5,6 +5,7 @@ from typing import Any
 
 import rlp
 from eth_utils.crypto import keccak
+from rlp.codec import encode_raw
 
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.ethereum.abi import from_hex
@@ -88,8 +89,15 @@ def _hashed_extra_data(extra: bytes) -> Iterator[bytes]:
 
 
 def _typed(kind: int, fields: Sequence[Any]) -> bytes:
-    body: bytes = rlp.encode(fields)
+    body: bytes = encode_raw(_raw(fields))
     return bytes([kind]) + body if kind else body
+
+
+def _raw(value: Any) -> Any:
+    """What `rlp.encode` would make of it first, at several times the cost. Every member encodes every call."""
+    if isinstance(value, int):
+        return value.to_bytes((value.bit_length() + 7) // 8)
+    return value if isinstance(value, bytes) else list(map(_raw, value))
 
 
 def _fields(source: Json, names: str) -> list[Any]:

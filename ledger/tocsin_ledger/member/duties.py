@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 Duty = Callable[[], None]
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.08, 1.0
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.16, 1.0
 """Between readings of the ledger. Each costs a millisecond or three, at the member and at the chain."""
 LONGEST_RETRY = 30.0
 # Another member was quicker, or this member's own transaction has yet to be read back.

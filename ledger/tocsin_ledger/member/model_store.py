@@ -49,6 +49,7 @@ class ModelStore:
         self._path = folder / "weights.bin"
         self._held: dict[bytes, Weights] = {}
         self._false: tuple[ModelRecord, FalseModel] | None = None
+        self._voted: tuple[Round, list[Weights]] | None = None
         with suppress(FileNotFoundError, BadBlob):
             weights = decode_checkpoint(self._path.read_bytes(), history().charter.weight_count)
             self._held[hash_of(weights)] = weights
@@ -139,4 +140,6 @@ class ModelStore:
         history = self._history()
         if round_.version == 1:
             return ThresholdSums(history, round_, self._source, lambda _: None).rebuild(parent)
-        return candidates_of(history.charter, round_, parent)
+        if self._voted is None or self._voted[0] is not round_:
+            self._voted = round_, candidates_of(history.charter, round_, parent)
+        return self._voted[1]
