@@ -45,14 +45,19 @@ def test_a_year_of_changes(tmp_path, devnet, ask, refuse, run):
         lab.scenario.sites[0].save(north.path / "flows.safetensors")
         north.change_settings(traffic={"prepared": "flows.safetensors"})
         lab.sites.append(Member(north))
+        regroup = ask("federation", "regroup")["proposal"]
+        assert "regroup the federation" in run("status").out
+        approve(ask, regroup)
         assert 4 in between_rounds(lab).updates
 
         refuse("is a keyholder", "member", "leave", "--dir", "federation/site-0")
         keyholders = [word for site in ("site-1", "site-2", name) for word in ("--keyholder", site)]
         approve(ask, ask("keygen", *keyholders)["proposal"])
         approve(ask, ask("member", "remove", "site-0")["proposal"], (1, 2))
+        for site in lab.sites:
+            site.do("keep_key")
         third = between_rounds(lab)
-        assert (third.key.epoch, sorted(third.shares), third.cohorts) == (2, [1, 2, 4], (0b10110,))
+        assert (third.key.epoch, sorted(third.key.published), third.cohorts) == (2, [1, 2, 4], (0b10110,))
         assert third.judgement.opened == 1
         refuse("no longer a member", "node", "run", "--dir", "federation/site-0")
 
