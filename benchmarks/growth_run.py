@@ -27,6 +27,7 @@ from tocsin_ledger.record.types import Round
 from tocsin_ledger.rules import deal, newcomer
 from tocsin_ledger.terms import Ending, Phase, sites_of, words
 from tocsin_node.admin import founding
+from tocsin_node.learning.view import RoundView
 from tocsin_node.member.directory import Directory
 from tocsin_node.process import open_traffic
 from tocsin_node.rounds.keyholder import Keyholder
@@ -159,9 +160,13 @@ def _crowd_duties(member: Directory, ledger: Federation, models: ModelStore) -> 
     clock = PhaseClock()
     traffic = open_traffic(member, ledger.history.charter)
     assert traffic is not None
-    site = Site(federation, models, clock, member.state, traffic.learner)
+
+    def view(round_: Round) -> RoundView:
+        return RoundView(round_.number, federation.me.number, round_.cohorts, round_.standings_before)
+
+    site = Site(federation, models, clock, member.state, traffic.learner, view)
     keyholder = Keyholder(federation, Aggregator(federation, models, clock).sums, clock, member.state)
-    scorer = Scorer(federation, models, member.state, traffic.learner)
+    scorer = Scorer(federation, models, member.state, traffic.learner, view)
     return [
         keyholder.keep_key,
         site.submit_update,

@@ -76,7 +76,9 @@ def test_a_version_1_ceremony_still_names_the_keyholders_and_the_size(ask):
     ceremony = {"version": 1, "modulus": "c5" * 384, "shares": dict.fromkeys(accounts, "00")}
     Path("federation/ceremony.json").write_text(json.dumps(ceremony))
     ask("deploy")
-    assert ask("status")["key"].items() >= {"epoch": 1, "bits": 3072, "threshold": 2}.items()
+    status = ask("status")
+    assert status["key"] == {"epoch": 1, "bits": 3072, "threshold": 2}
+    assert status["keyholders_without_a_key"] == ["a", "b", "c"]
 
 
 @pytest.mark.usefixtures("founded")

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from tests.contracts.driver import BETTER
 from tests.sealing.federation import tampered
 from tests.support.federation import found
+from tests.support.plain_chain import run_plain_chain
 from tocsin_ledger.errors import Refused
 from tocsin_ledger.member.model_store import FalseModel
 from tocsin_ledger.rounds.checkpoints import hash_of
 from tocsin_ledger.rounds.envelopes import Envelopes, Shares
-from tocsin_ledger.rules import opening_calls
+from tocsin_ledger.rules import STEPS, encode_scores, opening_calls
 from tocsin_ledger.terms import Ending, Phase, sites_of
 from tocsin_sealing import SCALAR_BITS, Complaint, Sealer, Total
 from tocsin_sealing.commitments import ORDER, commit, weighted_sum
@@ -108,12 +110,20 @@ def test_a_keyholder_that_publishes_another_s_key_gets_no_share(lab, caplog):
     assert named(lab, caplog) == {("site-0", "key")}
 
 
-@pytest.mark.parametrize("engine", ["anvil", pytest.param("ganache", marks=pytest.mark.long)])
-def test_five_liars_of_six_can_make_neither_a_false_sum_nor_a_false_model_stand(
-    tmp_path, devnet, engine, caplog
-):
-    from tests.support.plain_chain import run_plain_chain
+LIES = {
+    "shifted": lambda candidates, parent: [each + 2**-16 for each in candidates],
+    "the last model again": lambda candidates, parent: [parent] * len(candidates),
+}
 
+
+@pytest.mark.parametrize(
+    ("engine", "lie"),
+    [("anvil", "the last model again"), pytest.param("ganache", "shifted", marks=pytest.mark.long)],
+)
+def test_five_liars_of_six_can_make_neither_a_false_sum_nor_a_false_model_stand(
+    tmp_path, devnet, engine, lie, caplog, monkeypatch
+):
+    monkeypatch.setattr("tocsin_aggregator.stand_in.LONGEST_GRACE", 0.2)
     with run_plain_chain(tmp_path / "chain", engine) as chain:
         lab = found(
             tmp_path / "federation",
@@ -121,7 +131,6 @@ def test_five_liars_of_six_can_make_neither_a_false_sum_nor_a_false_model_stand(
             chain=chain,
             sites=6,
             aggregator=False,
-            phase_seconds=60,
             rounds=4,
         )
         *liars, honest = lab.sites
@@ -143,14 +152,16 @@ def test_five_liars_of_six_can_make_neither_a_false_sum_nor_a_false_model_stand(
         lab.run_to(Phase.COMMIT)
         for liar in liars:
             models = liar.owner("move_on").models
-            models._candidates = lambda *given, real=models._candidates: [
-                each + 2**-16 for each in real(*given)
-            ]
+            models._candidates = lambda r, parent, real=models._candidates: LIES[lie](real(r, parent), parent)
+            scorer = liar.owner("cast_ballot")
+            scorer._ballot = lambda *given, real=scorer._ballot: (
+                real(*given)[: 32 * STEPS] + encode_scores([BETTER] * STEPS)
+            )
         false = lab.finish().model
         assert lab.history.model is false
         honest.federation.poll()
         with pytest.raises(FalseModel):
-            honest.owner("adopt_model").adopt_model()
+            honest.owner("move_on").models.weights(honest.federation.history.model)
 
         # Not even once it has restarted, the round is out of its memory and the liars have posted a checkpoint.
         lab.run_until(lambda history: history.model.checkpoints, liars)

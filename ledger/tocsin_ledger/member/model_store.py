@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from tocsin_ledger.blobs.blob import BlobSource
+from tocsin_ledger.blobs.blob import BlobSource, sha256
 from tocsin_ledger.errors import BadBlob, LedgerError, Unreachable
 from tocsin_ledger.ethereum.abi import Event
 from tocsin_ledger.member.federation import Federation
@@ -35,6 +35,11 @@ class FalseModel(LedgerError):
         self.round, self.parent = round_, parent
 
 
+def _label(model: ModelRecord) -> bytes:
+    """More than its hash: a false model may have the weights of an earlier one that is true."""
+    return model.hash + sha256(model.round.to_bytes(4) + model.recipe)
+
+
 class ModelStore:
     def __init__(
         self,
@@ -46,13 +51,14 @@ class ModelStore:
         """`history` gives the current one, and `events` the whole ledger, for rounds that it no longer holds.
         `folder` keeps the newest weights over a restart."""
         self._history, self._source, self._events = history, source, events
-        self._path = folder / "weights.bin"
+        self._path, self._label_path = folder / "weights.bin", folder / "weights.label"
         self._held: dict[bytes, Weights] = {}
         self._false: tuple[ModelRecord, FalseModel] | None = None
         self._voted: tuple[Round, list[Weights]] | None = None
         with suppress(FileNotFoundError, BadBlob):
             weights = decode_checkpoint(self._path.read_bytes(), history().charter.weight_count)
-            self._held[hash_of(weights)] = weights
+            if (label := self._label_path.read_bytes()).startswith(hash_of(weights)):
+                self._held[label] = weights
 
     @classmethod
     def of(cls, federation: Federation, folder: Path) -> Self:
@@ -63,7 +69,7 @@ class ModelStore:
 
     def weights(self, model: ModelRecord) -> Weights:
         """Raises FalseModel if it, or a model that it descends from, does not follow from its round's sums."""
-        if model.hash not in self._held:
+        if (label := _label(model)) not in self._held:
             if self._false and self._false[0] is model:
                 raise self._false[1].with_traceback(None)
             try:
@@ -71,9 +77,10 @@ class ModelStore:
             except FalseModel as error:
                 self._false = model, error
                 raise
-            self._held = dict([*self._held.items(), (model.hash, weights)][-MODELS_HELD:])
+            self._held = dict([*self._held.items(), (label, weights)][-MODELS_HELD:])
             write_durably(self._path, encode_checkpoint(weights))
-        return self._held[model.hash]
+            write_durably(self._label_path, label)
+        return self._held[label]
 
     def _obtain(self, model: ModelRecord) -> Weights:
         history = self._history()
@@ -82,11 +89,11 @@ class ModelStore:
             with suppress(Unreachable):
                 return self._checkpoint(model)
         base, since = model, []
-        while base.hash not in self._held and (round_ := history.rounds.get(base.round)):
+        while _label(base) not in self._held and (round_ := history.rounds.get(base.round)):
             base = round_.parent
             since.insert(0, round_)
-        if base.hash in self._held:
-            return self._rebuild(self._held[base.hash], since)
+        if _label(base) in self._held:
+            return self._rebuild(self._held[_label(base)], since)
         start, rounds = (
             (history.first_model, self._line_to(model)) if base.round and self._events else (base, since)
         )

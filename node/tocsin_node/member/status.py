@@ -64,6 +64,9 @@ def _status(history: History, head: Head, founding: Founding) -> dict[str, Any]:
         "architecture": history.charter.model.get("architecture"),
         "schema": history.charter.model.get("flow_schema"),
         "key": key and {"epoch": key.epoch, "bits": key.bits, "threshold": key.threshold},
+        "keyholders_without_a_key": [history.name(s) for s in sites_of(key.keyholders & ~key.keyed)]
+        if key
+        else [],
         "privacy": privacy
         and {
             "epsilon_spent": privacy.epsilon_after(number),

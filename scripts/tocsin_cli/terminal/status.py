@@ -28,6 +28,8 @@ def show_status(status: dict[str, Any]) -> None:
         facts["Key"] = (
             f"number {key['epoch']}, {key['bits']} bits, any {key['threshold']} of {holders} keyholders"
         )
+    if names := status["keyholders_without_a_key"]:
+        facts["No key yet"] = f"{', '.join(names)}; a keyholder's node makes one when it runs"
     if privacy := status["privacy"]:
         facts["Privacy"] = (
             f"ε {privacy['epsilon_spent']:.3g} of {privacy['epsilon']:g} spent, δ {privacy['delta']:g}"
