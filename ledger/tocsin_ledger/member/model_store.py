@@ -88,7 +88,7 @@ class ModelStore:
             # Its sums are in blobs, which are slow to check and may have been pruned.
             with suppress(Unreachable):
                 return self._checkpoint(model)
-        base, since = model, []
+        base, since = model, list[Round]()
         while _label(base) not in self._held and (round_ := history.rounds.get(base.round)):
             base = round_.parent
             since.insert(0, round_)
