@@ -31,7 +31,7 @@ from tocsin_node.learning.view import RoundView
 from tocsin_node.member.directory import Directory
 from tocsin_node.process import open_traffic
 from tocsin_node.rounds.keyholder import Keyholder
-from tocsin_node.rounds.scorer import Scorer
+from tocsin_node.rounds.scorer import RoundScorer
 from tocsin_node.rounds.site import Site
 from tocsin_services.devnet.launch import run_devnet
 
@@ -166,7 +166,7 @@ def _crowd_duties(member: Directory, ledger: Federation, models: ModelStore) -> 
 
     site = Site(federation, models, clock, member.state, traffic.learner, view)
     keyholder = Keyholder(federation, Aggregator(federation, models, clock).sums, clock, member.state)
-    scorer = Scorer(federation, models, member.state, traffic.learner, view)
+    scorer = RoundScorer(federation, models, member.state, traffic.learner, view)
     return [
         keyholder.keep_key,
         site.submit_update,

@@ -68,7 +68,7 @@ def tocsin_round(
     count = packing.plaintext_count(weights, sealing.SCALAR_BITS)
     public = tuple(key.public for key in keys)
     rosters = [((1 << COHORT) - 1) << first for first in range(0, sites, COHORT)]
-    plans = [sealing.Plan(1, bytes(20), number, bytes(32), roster, public, count) for roster in rosters]
+    plans = [sealing.CohortPlan(1, bytes(20), number, bytes(32), roster, public, count) for roster in rosters]
     blobs = []
     for site in range(sites):
         plan, sealer = plans[site // COHORT], sealing.Sealer()

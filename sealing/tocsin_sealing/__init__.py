@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tocsin_sealing.complaints import Complaint, complain, verify_complaint
     from tocsin_sealing.keys import KEY_SIZES, MAX_KEYHOLDERS, MIN_KEYHOLDERS, PrivateKey, PublicKey
     from tocsin_sealing.packing import Packing
-    from tocsin_sealing.plan import Plan
+    from tocsin_sealing.plan import CohortPlan
     from tocsin_sealing.sealer import Sealer
     from tocsin_sealing.totals import Total, give_total, open_sum, totals_hold
     from tocsin_sealing.updates import CheckedUpdate, SealedUpdate, check_update, check_updates
@@ -45,12 +45,12 @@ __all__ = [
     "SCALAR_BITS",
     "CannotOpen",
     "CheckedUpdate",
+    "CohortPlan",
     "Complaint",
     "InvalidProof",
     "Malformed",
     "OutOfRange",
     "Packing",
-    "Plan",
     "PrivateKey",
     "PublicKey",
     "SealedUpdate",

@@ -9,7 +9,7 @@ from gmpy2 import invert
 from tocsin_sealing.commitments import commit
 from tocsin_sealing.errors import InvalidProof
 from tocsin_sealing.keys import PrivateKey
-from tocsin_sealing.plan import Plan
+from tocsin_sealing.plan import CohortPlan
 from tocsin_sealing.powers import nth_power
 from tocsin_sealing.totals import require_own
 from tocsin_sealing.updates import CheckedUpdate, SealedUpdate
@@ -24,18 +24,18 @@ class Complaint:
     roots: tuple[int, ...] = field(repr=False)
 
     @staticmethod
-    def _widths(plan: Plan, holder: int) -> list[int]:
+    def _widths(plan: CohortPlan, holder: int) -> list[int]:
         return [plan.key(holder).width] * plan.ciphertext_count(holder)
 
     @classmethod
-    def size(cls, plan: Plan, holder: int) -> int:
+    def size(cls, plan: CohortPlan, holder: int) -> int:
         return _COMPLAINT.size(cls._widths(plan, holder))
 
     def to_bytes(self) -> bytes:
         return _COMPLAINT.encode(self.roots, [self.width] * len(self.roots))
 
     @classmethod
-    def from_bytes(cls, plan: Plan, holder: int, data: bytes) -> Self:
+    def from_bytes(cls, plan: CohortPlan, holder: int, data: bytes) -> Self:
         return cls(plan.key(holder).width, tuple(_COMPLAINT.decode(data, cls._widths(plan, holder))))
 
 

@@ -25,7 +25,7 @@ _DRAWN_BYTES = 48
 
 
 @dataclass(frozen=True)
-class Plan:
+class CohortPlan:
     """An update's proofs hold under its plan and nowhere else."""
 
     chain_id: int

@@ -9,7 +9,7 @@ from tocsin_sealing.errors import SealingError
 from tocsin_sealing.keys import PublicKey
 from tocsin_sealing.masks import Mask, fixed_base
 from tocsin_sealing.openssl import secret_power
-from tocsin_sealing.plan import SEED_BITS, Plan, plaintexts_for
+from tocsin_sealing.plan import SEED_BITS, CohortPlan, plaintexts_for
 from tocsin_sealing.stock import Stock
 from tocsin_sealing.updates import (
     SealedShare,
@@ -34,7 +34,7 @@ class Sealer:
         for key, stock in list(self._masks.items()):
             stock.fill(plaintexts_for(count, key))
 
-    def seal(self, plan: Plan, sender: int, scalars: Sequence[int]) -> SealedUpdate:
+    def seal(self, plan: CohortPlan, sender: int, scalars: Sequence[int]) -> SealedUpdate:
         # A float would turn the arithmetic below into floating point.
         if len(scalars) != plan.count or not all(isinstance(s, int) and 0 <= s < ORDER for s in scalars):
             raise SealingError(f"An update is {plan.count} scalars: integers below the curve's order.")
@@ -55,7 +55,7 @@ class Sealer:
 
     def encrypt(
         self,
-        plan: Plan,
+        plan: CohortPlan,
         sender: int,
         vector: Sequence[int],
         commitments: tuple[Point, ...],

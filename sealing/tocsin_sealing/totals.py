@@ -11,7 +11,7 @@ from gmpy2 import mpz
 from tocsin_sealing.commitments import ORDER, SCALAR_BYTES, Point, add_points, commit, openings_hold
 from tocsin_sealing.errors import CannotOpen, Malformed, SealingError
 from tocsin_sealing.keys import PrivateKey
-from tocsin_sealing.plan import Plan, interpolate
+from tocsin_sealing.plan import CohortPlan, interpolate
 from tocsin_sealing.updates import CheckedUpdate, SealedUpdate
 from tocsin_sealing.wire import Format
 
@@ -29,14 +29,14 @@ class Total:
             raise Malformed("A scalar of the total is out of range.")
 
     @staticmethod
-    def size(plan: Plan) -> int:
+    def size(plan: CohortPlan) -> int:
         return _TOTAL.size([SCALAR_BYTES] * plan.length)
 
     def to_bytes(self) -> bytes:
         return _TOTAL.encode(self.scalars, [SCALAR_BYTES] * len(self.scalars))
 
     @classmethod
-    def from_bytes(cls, plan: Plan, data: bytes) -> Self:
+    def from_bytes(cls, plan: CohortPlan, data: bytes) -> Self:
         return cls(tuple(_TOTAL.decode(data, [SCALAR_BYTES] * plan.length)))
 
 
@@ -71,7 +71,7 @@ def totals_hold(claims: Sequence[tuple[int, Total, Sequence[SealedUpdate]]]) -> 
     return openings_hold([(total.scalars, _commitment_to_total(h, updates)) for h, total, updates in claims])
 
 
-def open_sum(plan: Plan, totals: Mapping[int, Total], commitment: Point) -> list[int]:
+def open_sum(plan: CohortPlan, totals: Mapping[int, Total], commitment: Point) -> list[int]:
     """The cohort's sum, with its blinding scalar last, from totals by keyholder. Raises CannotOpen.
 
     `commitment` is the sum of the sites' first commitments, so this needs none of their updates.

@@ -16,7 +16,7 @@ from tocsin_sealing.commitments import ORDER, SCALAR_BYTES, Point, is_on_curve, 
 from tocsin_sealing.errors import InvalidProof, Malformed, SealingError
 from tocsin_sealing.keys import SECURITY_BITS, PublicKey
 from tocsin_sealing.openssl import public_power
-from tocsin_sealing.plan import Plan
+from tocsin_sealing.plan import CohortPlan
 from tocsin_sealing.powers import product_of_powers, require_units
 from tocsin_sealing.wire import Format, digest
 
@@ -38,7 +38,7 @@ class SealedShare:
 class SealedUpdate:
     """Well formed, with proofs that have not been checked yet."""
 
-    plan: Plan
+    plan: CohortPlan
     sender: int
     commitments: tuple[Point, ...] = field(repr=False)
     """To the update, which is the one that goes on the chain, and then to each seeded share."""
@@ -64,7 +64,7 @@ class SealedUpdate:
             require_units(key.n, share.ciphertexts, key.n_squared, "A ciphertext of the update")
 
     @staticmethod
-    def _widths(plan: Plan) -> list[int]:
+    def _widths(plan: CohortPlan) -> list[int]:
         widths = [SCALAR_BYTES] * (2 * plan.threshold + 2 + plan.length)
         for holder in plan.holders:
             key = plan.key(holder)
@@ -75,7 +75,7 @@ class SealedUpdate:
         return widths
 
     @classmethod
-    def size(cls, plan: Plan) -> int:
+    def size(cls, plan: CohortPlan) -> int:
         return _UPDATE.size(cls._widths(plan))
 
     def to_bytes(self) -> bytes:
@@ -85,7 +85,7 @@ class SealedUpdate:
         return _UPDATE.encode(numbers, self._widths(self.plan))
 
     @classmethod
-    def from_bytes(cls, plan: Plan, sender: int, data: bytes) -> Self:
+    def from_bytes(cls, plan: CohortPlan, sender: int, data: bytes) -> Self:
         numbers = iter(_UPDATE.decode(data, cls._widths(plan)))
         *commitments, nonce = [(next(numbers), next(numbers)) for _ in range(plan.threshold + 1)]
         responses = tuple(islice(numbers, plan.length))
@@ -112,7 +112,7 @@ def response_bytes(key: PublicKey) -> int:
 
 
 def statement_of(
-    plan: Plan, sender: int, commitments: Sequence[Point], ciphertexts: Mapping[int, Sequence[int]]
+    plan: CohortPlan, sender: int, commitments: Sequence[Point], ciphertexts: Mapping[int, Sequence[int]]
 ) -> bytes:
     """Every proof's challenge starts from this, so each proof is bound to the whole update."""
     numbers = (

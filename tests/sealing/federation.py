@@ -5,7 +5,7 @@ from functools import cache
 
 from hypothesis import settings
 
-from tocsin_sealing import Plan, PrivateKey, Sealer, add_points, check_update, give_total
+from tocsin_sealing import CohortPlan, PrivateKey, Sealer, add_points, check_update, give_total
 from tocsin_sealing.commitments import ORDER, commit
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -20,7 +20,7 @@ def key_of(holder, bits=2048):
 
 def plan_of(keyholders=3, count=8, keyless=(), bits=2048, sites=SITES):
     keys = tuple(None if holder in keyless else key_of(holder, bits).public for holder in range(keyholders))
-    return Plan(31337, b"\x11" * 20, 7, b"\x22" * 32, sum(1 << site for site in sites), keys, count)
+    return CohortPlan(31337, b"\x11" * 20, 7, b"\x22" * 32, sum(1 << site for site in sites), keys, count)
 
 
 class Cohort:

@@ -14,7 +14,7 @@ from tocsin_ledger.ethereum.accounts import SIGNATURE_BYTES, sign, signed_by
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Key, Round
 from tocsin_ledger.terms import Addresses, bitmap_of, sites_of
-from tocsin_sealing import SCALAR_BITS, Complaint, Plan, PublicKey, SealedUpdate, SealingError, Total
+from tocsin_sealing import SCALAR_BITS, CohortPlan, Complaint, PublicKey, SealedUpdate, SealingError, Total
 
 _UPDATE, _SHARES = b"tocsin update 2\n", b"tocsin shares 2\n"
 _BITMAP_BYTES = 32
@@ -63,11 +63,11 @@ class Envelopes:
         in_order = tuple(map(self.keys.get, sites_of(round_.key.keyholders)))
         count = self.packing.plaintext_count(history.charter.weight_count, SCALAR_BITS)
         place = addresses.chain_id, from_hex(addresses.rounds), round_.number, round_.parent.hash
-        self.plans = [Plan(*place, roster, in_order, count) for roster in round_.cohorts]
+        self.plans = [CohortPlan(*place, roster, in_order, count) for roster in round_.cohorts]
         """By cohort."""
         self._shares_header = _SHARES + round_.number.to_bytes(4)
 
-    def plan_of(self, site: int) -> Plan:
+    def plan_of(self, site: int) -> CohortPlan:
         cohort = self._round.cohort_of(site)
         if cohort is None:
             raise BadBlob(f"Site {site} is in no cohort of this round.")

@@ -16,7 +16,7 @@ from tocsin_node.member.model_files import spec_of
 from tocsin_node.rounds.keyholder import Keyholder
 from tocsin_node.rounds.model_in_use import Adoption
 from tocsin_node.rounds.pinning import BlobPinner
-from tocsin_node.rounds.scorer import Scorer
+from tocsin_node.rounds.scorer import RoundScorer
 from tocsin_node.rounds.site import Site
 
 
@@ -43,7 +43,7 @@ def node_duties(
 
     site = Site(federation, models, clock, state, traffic.learner, view, gateway)
     keyholder = Keyholder(federation, stand_in.sums, clock, state)
-    scorer = Scorer(federation, models, state, traffic.learner, view)
+    scorer = RoundScorer(federation, models, state, traffic.learner, view)
     return [
         keyholder.keep_key,
         stand_in.refute_false_model,

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _WORD = 32
 
 
-class Scorer:
+class RoundScorer:
     """What it pledges is on disk first, as the salt, any candidates' hashes and the scores: it must show them
     even after a crash."""
 

@@ -28,7 +28,7 @@ def is_damage(fetched: Fetched) -> bool:
     return isinstance(fetched, ChangedBlob | LostBlob)
 
 
-class Evidence(ABC):
+class RoundEvidence(ABC):
     def __init__(self, history: History, round_: Round, source: BlobSource, find: Say, note: Say) -> None:
         self._history, self._round, self._source, self._find, self._note = history, round_, source, find, note
         self._fetched: dict[tuple[Blob, int], Fetched] = {}

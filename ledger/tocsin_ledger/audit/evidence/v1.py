@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tocsin_ledger.audit.evidence.base import Evidence
+from tocsin_ledger.audit.evidence.base import RoundEvidence
 from tocsin_ledger.blobs.blob import BlobSource
 from tocsin_ledger.errors import BadBlob, Unreachable
 from tocsin_ledger.record.history import History
@@ -15,7 +15,7 @@ from tocsin_ledger.rules.v1.replay import Say
 from tocsin_ledger.terms import bitmap_of, sites_of
 
 
-class ThresholdEvidence(Evidence):
+class ThresholdEvidence(RoundEvidence):
     def __init__(self, history: History, round_: Round, source: BlobSource, find: Say, note: Say) -> None:
         super().__init__(history, round_, source, find, note)
         self._sums = ThresholdSums(history, round_, self, self._on_fault)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from tocsin_ledger.audit.evidence.base import Evidence
+from tocsin_ledger.audit.evidence.base import RoundEvidence
 from tocsin_ledger.record.rebuilding import candidates_of
 from tocsin_ledger.rounds.checkpoints import Weights, hash_of
 from tocsin_ledger.rounds.sums import RoundSums
@@ -10,7 +10,7 @@ from tocsin_ledger.terms import sites_of
 from tocsin_sealing import CheckedUpdate
 
 
-class SharingEvidence(Evidence):
+class SharingEvidence(RoundEvidence):
     def check(self, parent: Weights | None) -> Weights | None:
         round_ = self._round
         opened = sum(round_.cohorts[cohort] for cohort in round_.sums)
