@@ -1,6 +1,7 @@
 """What keeps the code easy to find one's way in. .importlinter holds the layers."""
 
 import ast
+import re
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -17,10 +18,12 @@ def test_there_is_no_import_circle_even_inside_functions():
 
 
 def test_no_two_classes_share_a_name():
+    """A ledger version's own folder repeats the names of the others."""
     names = Counter(
         node.name
         for package in PACKAGES
         for path in package.rglob("*.py")
+        if not re.fullmatch(r"v\d+", path.parent.name)
         for node in ast.parse(path.read_text("utf-8")).body
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
     )
