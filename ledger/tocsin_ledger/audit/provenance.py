@@ -6,7 +6,7 @@ from typing import Any
 from tocsin_ledger.ethereum.abi import to_hex
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Member, ModelRecord, Round
-from tocsin_ledger.terms import TRUST_SCALE, Verdict, sites_of, words
+from tocsin_ledger.terms import TRUST_SCALE, Ending, Verdict, sites_of, words
 
 Json = dict[str, Any]
 
@@ -19,7 +19,7 @@ def models_of(history: History) -> list[ModelRecord]:
 
 def trace_model(history: History, model: ModelRecord) -> Json:
     """Every model is built on the one before, so its ancestors are those committed earlier that had not fallen."""
-    ancestors, rejected, line = [], [], _lineage(history, model)
+    ancestors, rejected, line = [], [], lineage_of(history, model)
     used, unused, shares = Counter[int](), Counter[int](), defaultdict[int, float](float)
     for round_ in (round_ for round_ in history.rounds.values() if round_.number <= model.round):
         cohorts = []
@@ -93,7 +93,7 @@ def trace_site(history: History, member: Member) -> Json:
     }
 
 
-def _lineage(history: History, model: ModelRecord) -> set[int]:
+def lineage_of(history: History, model: ModelRecord) -> set[int]:
     """The rounds that committed this model and its ancestors."""
     rounds = set()
     while model.round:
@@ -105,7 +105,7 @@ def _lineage(history: History, model: ModelRecord) -> set[int]:
 def _fate(round_: Round, cohort: int, stands: bool) -> str:
     if round_.ending is None:
         return "undecided"
-    if round_.judgement is None:
+    if round_.judgement is None or round_.ending is Ending.VOID:
         return words(round_.ending)
     verdict = round_.judgement.verdicts[cohort]
     if verdict is not Verdict.ACCEPTED:
