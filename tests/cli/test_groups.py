@@ -32,10 +32,9 @@ def test_each_group_has_its_own_key_rounds_and_model(ask, refuse, run, admin, si
     ask("member", "add", "--group", "plugs", site("plugs-0"), site("plugs-1"))
     refuse("Group plugs: A federation takes 3 to 7", "keygen")
     assert not list(Path().rglob("keyholders.json"))
+    refuse("Group plugs: A federation takes 3 to 7", "deploy")
     ask("member", "add", "--group", "plugs", site("plugs-2"))
     assert ask("keygen", "--group", "cameras")["keyholders"] == ["cameras-0", "cameras-1", "cameras-2"]
-    refuse("Group plugs: The federation has no key", "deploy")
-    ask("keygen", "--group", "plugs")
     lines = ask("deploy", "--from-model", "first.safetensors", "--interval", 0, "--rounds", 1)["groups"]
     assert lines["cameras"]["contract"] != lines["plugs"]["contract"]
 

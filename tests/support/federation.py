@@ -97,6 +97,8 @@ class Lab:
 
     def __post_init__(self):
         self.federation = self.admin.federation(keep=None)
+        for site in self.sites:
+            site.do("keep_key")
 
     @property
     def members(self):
@@ -183,6 +185,4 @@ def found(path, devnet, *, chain=None, aggregator=True, phase_seconds=600, inter
     terms = Terms(scenario.charter.cohort_size, phase_seconds, interval, rounds)
     founding.deploy(admin, scenario.charter, scenario.weights, terms)
     sites = [Member(Directory(site)) for site in paths]
-    for site in sites:
-        site.do("keep_key")
     return Lab(admin, scenario, sites, Member(Directory(path / "aggregator")) if aggregator else None)
