@@ -177,10 +177,11 @@ contract Verifier {
         }
         int256 quantum = int256(uint256(_shape.quantum));
         model = new bytes(parent.length);
-        for (uint256 place; place < parent.length; place += 4) {
-            int256 step = Weights.divide(quantum * (int256(totals[place / 4]) - int256(offset)), int256(recipe.divisor));
-            bytes4 weight = Weights.encode(Weights.decode(bytes4(parent[place:place + 4])) + step);
-            (model[place], model[place + 1], model[place + 2], model[place + 3]) = (weight[0], weight[1], weight[2], weight[3]);
+        int256 divisor = int256(recipe.divisor);
+        for (uint256 i; i < parent.length; i += 4) {
+            int256 step = Weights.divide(quantum * (int256(totals[i / 4]) - int256(offset)), divisor);
+            bytes4 weight = Weights.encode(Weights.decode(bytes4(parent[i:i + 4])) + step);
+            (model[i], model[i + 1], model[i + 2], model[i + 3]) = (weight[0], weight[1], weight[2], weight[3]);
         }
     }
 
@@ -189,12 +190,16 @@ contract Verifier {
         private
         pure
     {
-        unchecked {
-            for (uint256 row; row < scalars.length / 32; ++row) {
-                uint256 rest = uint256(bytes32(scalars[32 * row:]));
-                for (uint256 place = row * slots; place < (row + 1) * slots; ++place) {
-                    totals[place] += times * (rest % radix);
-                    rest /= radix;
+        // With a hundred cohorts this loop is most of a call's gas. `totals` has a place for every digit.
+        // solhint-disable-next-line no-inline-assembly
+        assembly ("memory-safe") {
+            let place := add(totals, 0x20)
+            let last := add(scalars.offset, scalars.length)
+            for { let word := scalars.offset } lt(word, last) { word := add(word, 0x20) } {
+                let rest := calldataload(word)
+                for { let end := add(place, shl(5, slots)) } lt(place, end) { place := add(place, 0x20) } {
+                    mstore(place, add(mload(place), mul(times, mod(rest, radix))))
+                    rest := div(rest, radix)
                 }
             }
         }

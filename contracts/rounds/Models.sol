@@ -7,8 +7,8 @@ import {Descent, Ingredient, Recipe} from "./Terms.sol";
 
 /// @title The line of models, and how one member brings down a false one.
 /// @notice Scorers name a model by its hash, and the contract keeps the hash of its recipe. At any later time a member
-/// may have `Verifier` work the recipe through, by `accuse`, one `recompute` for each slice of the weights, and `refute`.
-/// @dev Each member has a case of its own, so nobody can hinder another's. A `recipe` is the ABI encoding of a `Recipe`.
+/// may have `Verifier` work the recipe through: by `accuse`, a `recompute` for each slice of the weights, and `refute`.
+/// @dev Each member has a case of its own, so nobody can hinder another's. A `recipe` is an ABI-encoded `Recipe`.
 abstract contract Models is Sums {
     bytes32 internal _model;
     uint32 private _modelRound;

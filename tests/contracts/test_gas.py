@@ -30,12 +30,13 @@ def test_a_site_spends_at_most_400_000_gas_a_round(anvil, devnet):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("sites", "cohort_size", "weights"),
-    [(100, 3, 3162), (127, 3, 3162), (100, 1, 3162), (6, 3, most_weights(12))],
+    ("sites", "weights", "charter"),
+    [(100, 3162, {}), (127, 3162, {"cohort_size": 1, "slot_bits": 6}), (6, most_weights(12), {})],
+    ids=["100 sites", "most cohorts and digits", "largest model"],
 )
-def test_every_call_fits_in_a_transaction(anvil, devnet, sites, cohort_size, weights):
-    terms, draw = Terms(cohort_size, 10_000, 0, 0), random.Random(0)
-    d = Driver.deploy(anvil, devnet, terms, sites, min(sites, 7), weights, cohort_size=cohort_size)
+def test_every_call_fits_in_a_transaction(anvil, devnet, sites, weights, charter):
+    terms, draw = Terms(charter.get("cohort_size", 3), 10_000, 0, 0), random.Random(0)
+    d = Driver.deploy(anvil, devnet, terms, sites, min(sites, 7), weights, **charter)
     d.gas.clear()
     d.commit(FALSE_MODELS)
     case = d.case(1)

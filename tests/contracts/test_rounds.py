@@ -2,7 +2,7 @@ import pytest
 
 from tests.contracts.driver import BETTER, CID, FALSE_MODELS, HASH, SALT, WORSE, Driver, refused
 from tocsin_ledger.member.sender import Sender
-from tocsin_ledger.rules import STEPS, interface
+from tocsin_ledger.rules import STEPS, Score, interface
 from tocsin_ledger.rules.v2.verifier import Recipe
 from tocsin_ledger.terms import Ending, Phase, Terms, Verdict, bitmap_of
 from tocsin_sealing.commitments import IDENTITY
@@ -25,7 +25,7 @@ def test_each_stage_ends_as_soon_as_all_have_acted_and_the_best_step_is_recorded
     first, candidates = d.reach(Phase.COMMIT), d.candidates()
     assert first.judgement.verdicts == (Verdict.ACCEPTED, Verdict.ACCEPTED)
     assert {posting.blob.cid for posting in first.updates.values()} == {CID}
-    d.say([WORSE, BETTER] + [WORSE] * (STEPS - 2))
+    d.say([BETTER, Score(-20, -20)] + [WORSE] * (STEPS - 2))
     first = d.history.rounds[1]
     assert (first.ending, first.step, first.model.hash) == (Ending.COMMITTED, 2, candidates[1])
     assert d.view("latestModel") == [1, candidates[1]]

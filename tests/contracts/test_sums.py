@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.contracts.driver import CID, HASH, refused
+from tests.contracts.driver import CID, HASH, Driver, refused
 from tocsin_ledger import rules
-from tocsin_ledger.terms import Ending, Phase
+from tocsin_ledger.terms import Ending, Phase, Terms
 from tocsin_sealing.commitments import FIELD, ORDER, add_points, commit, generator, weighted_sum
 
 
@@ -103,6 +103,11 @@ def test_a_round_in_which_nothing_can_open_ends_at_once(d):
     d.reach(Phase.OPEN)
     d.share([0, 1], unfetched=0b111111)
     assert (d.history.rounds[1].ending, d.history.opened_rosters) == (Ending.NOTHING_OPENED, set())
+
+
+def test_generators_past_the_stored_ones_are_derived_alike(anvil, devnet, d):
+    d = Driver.deploy(anvil, devnet, Terms(3, 100, 0, 0), sites=3, weights=10_400)
+    assert len(d.reach(Phase.SCORE).sums[0].scalars) > 256
 
 
 def test_long_sums_are_opened_in_several_calls():

@@ -19,6 +19,7 @@ from tocsin_ledger.member.refusals import refusal
 __all__ = ["MAX_GAS", "Sender"]
 
 STUCK_SECONDS = 15.0
+BLOCK_LAG_SECONDS = 2.0
 MAX_ATTEMPTS = 6
 MAX_FEE_RAISES = 12
 
@@ -143,7 +144,10 @@ class Sender:
             if receipt := next((each for each in receipts if isinstance(each, dict)), None):
                 return receipt
             if int(result_of(nonce), 16) > sent.nonce:
-                break
+                if mined := self._mined(sent):
+                    return mined
+                # Anvil shows the nonce a moment before the block, and sending again would make the call twice.
+                give_up = min(give_up, time.monotonic() + BLOCK_LAG_SECONDS)
             pause = min(2 * pause, 0.5)
         return None
 

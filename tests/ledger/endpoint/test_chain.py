@@ -7,7 +7,7 @@ import pytest
 
 from tests.contracts.driver import Driver
 from tocsin_ledger.errors import LedgerError, Unreachable
-from tocsin_ledger.ethereum.accounts import new_account
+from tocsin_ledger.ethereum.accounts import new_account, read_account
 from tocsin_ledger.ethereum.rpc import Chain
 from tocsin_ledger.member.follower import ChainFollower
 from tocsin_ledger.member.sender import Sender
@@ -95,3 +95,24 @@ def test_another_kind_of_server_is_not_taken_for_a_chain(devnet):
     port = devnet.ipfs_api.split("/")[4]
     with pytest.raises(Unreachable):
         Chain(f"http://127.0.0.1:{port}/api/v0/version").head()
+
+
+def test_a_payment_is_made_once_though_its_nonce_shows_before_its_block(anvil, monkeypatch):
+    chain, payee = Chain(anvil.rpc_url), new_account().address
+    sender, before, batch, head = (
+        Sender(chain, read_account(anvil.faucet_key)),
+        chain.head(),
+        chain.batch,
+        chain.head,
+    )
+    looks = []
+
+    def lagging(calls):
+        hidden = [call[0] == "eth_getTransactionReceipt" and len(looks) < 3 for call in calls]
+        looks.extend(filter(None, hidden))
+        return [None if hide else answer for hide, answer in zip(hidden, batch(calls), strict=True)]
+
+    monkeypatch.setattr(chain, "batch", lagging)
+    monkeypatch.setattr(chain, "head", lambda: before if len(looks) < 3 else head())
+    sender.send(payee, value=1)
+    assert chain.balance(payee) == 1

@@ -150,6 +150,7 @@ def _verdicts(index: Index) -> Iterator[Row]:
 
 
 _LEVELS = ("benign", "attack", "benign_margin", "attack_margin")
+_MARKS = ("flagged", "stuck", "worse")
 
 
 def _scores(index: Index) -> Iterator[Row]:
@@ -159,10 +160,10 @@ def _scores(index: Index) -> Iterator[Row]:
             scorer = (number, site, index.history.name(site), site in counted)
             for cohort, score in enumerate(round_.rules.decode_report(report.scores)):
                 if report.opened >> cohort & 1:
-                    # Only version 1 has margins, and `stuck`.
+                    # Only version 1 has margins, and `stuck`; only later ones have `worse`.
                     levels = (getattr(score, name, None) for name in _LEVELS)
                     changes = (None if n is None else round(round_.rules.change_of(n), 5) for n in levels)
-                    yield (*scorer, cohort, *changes, score.flagged, getattr(score, "stuck", False))
+                    yield (*scorer, cohort, *changes, *(getattr(score, mark, False) for mark in _MARKS))
 
 
 _MEMBER_FIELDS = ("name", "account", "role", "keyholder", "trust", "state")
@@ -209,7 +210,7 @@ TABLES = {
         "One row for each score that a scorer gave a cohort.",
         _columns(
             "round scorer name counted cohort benign_loss_change attack_loss_change benign_margin_lost "
-            "attack_margin_lost flagged stuck"
+            "attack_margin_lost flagged stuck worse"
         ),
         _scores,
     ),
