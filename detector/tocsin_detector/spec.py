@@ -81,5 +81,7 @@ class TrainingSettings(BaseModel):
     """How firmly training keeps the model's answers on random inputs, and so on other sites' traffic."""
     blur: float = Field(default=0, ge=0, le=1, exclude_if=lambda blur: not blur)
     """The noise added to each feature. Other networks differ a little in everything, so none may decide alone."""
+    padding: float = Field(default=0, ge=0, le=1, exclude_if=lambda padding: not padding)
+    """The share of attack flows that get random sizes, for a model with memory."""
     decay: float = Field(default=0, ge=0, le=1, exclude_if=lambda decay: not decay)
     """For long training in one place: weights shrink by this share of the learning rate, which falls to 0."""

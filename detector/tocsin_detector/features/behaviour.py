@@ -58,7 +58,7 @@ _PAIR = (
     *("pair.sent", "pair.received", "pair.size", "pair.size_spread", "pair.duration"),
     *("pair.looked_up", "pair.first_looked_up", "pair.first_crowd", "pair.crowd"),
 )
-_MEASURES = (
+MEASURES = (
     *(
         "duration",
         "duration.unknown",
@@ -70,7 +70,7 @@ _MEASURES = (
     ),
     *("src_bytes.per_packet", "dst_bytes.per_packet"),
 )
-LAYOUT = Layout((_HOSTS, _PAIR, (*flow.flag_names(_CHOICES), *_MEASURES)))
+LAYOUT = Layout((_HOSTS, _PAIR, (*flow.flag_names(_CHOICES), *MEASURES)))
 
 TRACE = np.dtype([("pair", "<u8"), ("wave", "<u8"), ("time", "<f8"), ("duration", "<f4"), ("first", "<u4")])
 """What summing evidence takes besides a score. A wave is a host's answered, or its unanswered, flows in one
@@ -244,7 +244,7 @@ class _Sizes:
             np.minimum(self.sent / np.maximum(self._out, 1), 1500) / 750,
             np.minimum(self.received / np.maximum(self._back, 1), 1500) / 750,
         )
-        return dict(zip(_MEASURES, values, strict=True))
+        return dict(zip(MEASURES, values, strict=True))
 
 
 def _count(values: NDArray[np.floating], scale: float) -> Floats:

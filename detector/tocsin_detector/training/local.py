@@ -17,6 +17,7 @@ from tocsin_detector.model.torch_runner import network_with, probabilities, seed
 from tocsin_detector.model.weights import Floats, on_grid
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training.decoys import decoys_of
+from tocsin_detector.training.padding import padded
 from tocsin_detector.training.samples import Samples
 from tocsin_detector.training.shares import shares_of
 
@@ -99,7 +100,8 @@ def _recognising(samples: Samples, settings: TrainingSettings, random: np.random
     def loss(module: nn.Module, step: int) -> Tensor:
         assert isinstance(module, BiLstm)
         batch = batches[step]
-        inputs, named = torch.from_numpy(samples.inputs[batch]), torch.from_numpy(kinds[batch])
+        flows = padded(samples.inputs[batch], samples.targets[batch] != 0, settings.padding, random)
+        inputs, named = torch.from_numpy(flows), torch.from_numpy(kinds[batch])
         logits, naming = module.with_kinds(inputs + settings.blur * torch.randn_like(inputs))
         misnamed = cross_entropy(naming, named, ignore_index=-1, reduction="sum") / len(batch)
         targets = torch.from_numpy(samples.targets[batch])

@@ -6,8 +6,6 @@ import numpy as np
 
 from tocsin_ledger.terms import sites_of
 
-RECENT_ROUNDS = 16  # how far back a site looks for rosters that would isolate it
-
 
 def is_isolated(site: int, rosters: Iterable[int]) -> bool:
     """Whether these rosters' sums, with one other member's own updates, can be solved for this site."""

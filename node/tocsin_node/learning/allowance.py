@@ -11,7 +11,7 @@ from tocsin_ledger.record.charter import Charter
 from tocsin_node.learning.noise import LASTING_ROUNDS, length_of, shortened
 from tocsin_system.files import write_durably
 
-MEMORY_ROUNDS = 256
+MEMORY_ROUNDS = 8 * LASTING_ROUNDS
 SHOWN = 0.18  # the total's greatest length, as a share of the length of the noise over as many rounds
 
 

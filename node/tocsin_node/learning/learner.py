@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training.decoys import for_validation
 from tocsin_detector.training.local import train
+from tocsin_detector.training.padding import padded
 from tocsin_detector.training.samples import Samples
 from tocsin_detector.training.shares import breadth, is_simulated, judging_sample
 from tocsin_detector.training.site_samples import suspects
@@ -63,6 +65,12 @@ class Learner:
             if self._spec.memory
             else scoring_flows(validation, self._settings.balance, seed)
         )
+        if self._spec.memory:
+            flows = self._validation
+            drills, random = is_simulated(flows) & (flows.targets != 0), np.random.default_rng(seed)
+            self._validation = replace(
+                flows, inputs=padded(flows.inputs, drills, self._settings.padding, random)
+            )
         self._shared = self._validation[is_simulated(self._validation) | (not self._spec.memory)]
 
     def trained(self, view: RoundView, weights: Floats) -> Floats:

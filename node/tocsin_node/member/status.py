@@ -8,6 +8,7 @@ from tocsin_ledger.ethereum.abi import to_hex
 from tocsin_ledger.governance.changes import describe
 from tocsin_ledger.member.endpoint_checks import Founding
 from tocsin_ledger.member.federation import Federation
+from tocsin_ledger.record.exposure import cost_of_proposal, exposures
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.summary import assurances, member_status
 from tocsin_ledger.terms import Phase, sites_of, words
@@ -74,6 +75,7 @@ def _status(history: History, head: Head, founding: Founding) -> dict[str, Any]:
             "delta": privacy.delta,
         },
         "members": [member_status(history, member) for member in history.members.values()],
+        "exposure": exposures(history),
         "recent_rounds": [
             {"round": r.number, "ending": words(r.ending)} for r in ended if r.ending is not None
         ],
@@ -81,6 +83,7 @@ def _status(history: History, head: Head, founding: Founding) -> dict[str, Any]:
             {
                 "proposal": proposal.number,
                 "change": describe(history, proposal),
+                "cost": cost_of_proposal(history, proposal),
                 "approved_by": [history.name(site) for site in sites_of(proposal.approvals)],
             }
             for proposal in history.proposals.values()

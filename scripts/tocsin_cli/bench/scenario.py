@@ -1,8 +1,9 @@
 """The federation that `demo` and `simulate` both run: its charter, first model, and each site's flows."""
 
+import secrets
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +51,10 @@ class Scenario:
     @cached_property
     def honest(self) -> list[SiteData]:
         return [site for site in self.sites if site.attack is None]
+
+    def with_secret_noise(self) -> "Scenario":
+        """For a run whose sums are published: from a known seed anyone could work the noise out and subtract it."""
+        return replace(self, sites=[replace(site, seed=secrets.randbits(256)) for site in self.sites])
 
     def evaluate(self, weights: Floats) -> Evaluation:
         return evaluate(self.spec, weights, self.test)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tocsin_cli.bench.setup import DEFAULT_ROUNDS, ScenarioOptions
+from tocsin_cli.bench.setup import DEFAULT_ROUNDS, MAX_SEED, ScenarioOptions
 from tocsin_cli.options import scenario as options
 from tocsin_cli.terminal.output import JsonFlag, console, print_json
 
@@ -22,7 +22,14 @@ def demo(
     lie: options.LieOption = False,
     model: options.ModelOption = "bilstm",
     rounds: options.RoundsOption = DEFAULT_ROUNDS,
-    seed: options.SeedOption = 0,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=MAX_SEED,
+            help="Fixes the split, all training and the noise, which then hides nothing. Default: 0, but secret with --data.",
+        ),
+    ] = None,
     split: options.SplitOption = None,
     alpha: options.AlphaOption = 0.5,
     cohort_size: options.CohortSizeOption = 3,
@@ -54,7 +61,7 @@ def demo(
             lie=lie,
             model=model,
             rounds=rounds,
-            seed=seed,
+            seed=seed or 0,
             split=split,
             alpha=alpha,
             cohort_size=cohort_size,
@@ -62,7 +69,7 @@ def demo(
         )
     )
     ok = run_demo(
-        scenario,
+        scenario.with_secret_noise() if data and seed is None else scenario,
         path,
         console(stderr=as_json),
         aggregator=aggregator,

@@ -59,10 +59,12 @@ def add(
         proposal = propose_admission(federation, request)
         invitation = founding.write_invitation(admin, request, request.name)
         top_up(federation.sender, [request.account])
-        added[-1] |= {"proposal": proposal, "invitation": str(invitation)}
+        cost = _cost(federation.history, proposal)
+        added[-1] |= {"proposal": proposal, "invitation": str(invitation), "cost": cost}
         lines.append(
             f"Proposed {who}. Once keyholders have run `tocsin member approve {proposal}`, send it {invitation}."
         )
+        lines += filter(None, [cost])
     report(as_json, {"members": added}, *lines)
 
 
@@ -80,7 +82,8 @@ def remove(
         report(as_json, {"proposal": None}, f"{name} is no longer a founder.")
         return
     federation = admin.federation()
-    _proposed(as_json, propose_removal(federation, _named(federation.history, name).number))
+    proposal = propose_removal(federation, _named(federation.history, name).number)
+    _proposed(as_json, proposal, _cost(federation.history, proposal))
 
 
 @member.command()
@@ -133,17 +136,31 @@ def fund(directory: DirOption = None, group: GroupOption = None, as_json: JsonFl
 
 
 @member.command()
-def leave(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def leave(
+    directory: DirOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what leaving would cost.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Leave the federation after the current round."""
-    open_directory(directory).federation().call("Members", "leave")
-    report(as_json, {"present": False}, "Left. Keep the node running until the current round has ended.")
+    from tocsin_ledger.record.exposure import cost_of
+
+    federation = open_directory(directory).federation()
+    cost = cost_of(federation.history, leaving=federation.me.number)
+    if not dry_run:
+        federation.call("Members", "leave")
+    done = (
+        "Nothing was changed."
+        if dry_run
+        else "Left. Keep the node running until the current round has ended."
+    )
+    report(as_json, {"present": dry_run, "cost": cost}, done, *filter(None, [cost]))
 
 
 @member.command()
 def pause(directory: DirOption = None, as_json: JsonFlag = False) -> None:
     """Sit rounds out without losing trust. A keyholder's totals are still wanted."""
     open_directory(directory).federation().call("Members", "rest", True)
-    report(as_json, {"paused": True}, "This site joins no cohort from the next round on.")
+    report(as_json, {"paused": True}, "This site sits out from the next round on, and so does its cohort.")
 
 
 @member.command()
@@ -173,11 +190,13 @@ def resume_all(directory: DirOption = None, group: GroupOption = None, as_json: 
 
 @whole.command()
 def regroup(directory: DirOption = None, group: GroupOption = None, as_json: JsonFlag = False) -> None:
-    """Propose to deal new cohorts at the next round. That costs privacy: `tocsin status` says how much."""
+    """Propose that sites which wait for partners get a cohort now, and say which sites that would isolate."""
     from tocsin_ledger.governance.changes import propose
     from tocsin_ledger.terms import Change
 
-    _proposed(as_json, propose(_open(directory, group).federation(), Change.REGROUP))
+    federation = _open(directory, group).federation()
+    proposal = propose(federation, Change.REGROUP)
+    _proposed(as_json, proposal, _cost(federation.history, proposal))
 
 
 @whole.command()
@@ -232,9 +251,20 @@ def _open(path: Path | None, group: str | None) -> "Directory":
     return choose_one(path, group)
 
 
-def _proposed(as_json: bool, proposal: int) -> None:
+def _cost(history: "History", proposal: int) -> str | None:
+    from tocsin_ledger.record.exposure import cost_of_proposal
+
+    return cost_of_proposal(history, history.proposals[proposal]) if proposal in history.proposals else None
+
+
+def _proposed(as_json: bool, proposal: int, cost: str | None = None) -> None:
     step = f"It takes effect once a keyholder majority has run `tocsin member approve {proposal}`."
-    report(as_json, {"proposal": proposal}, f"Made proposal {proposal}. {step}")
+    report(
+        as_json,
+        {"proposal": proposal, "cost": cost},
+        f"Made proposal {proposal}. {step}",
+        *filter(None, [cost]),
+    )
 
 
 def _named(history: "History", name: str) -> "Member":

@@ -239,5 +239,11 @@ def _show(out: "Console", run: "Run") -> None:
         out.print(f"All of {flows} are of one class, so they give no accuracy.")
     else:
         out.print(f"Accuracy on {flows}: {run.accuracy:.2%}. Macro F1: {run.macro_f1:.3f}.")
+    for which, lately in (("The shared model", run.shared_lately), ("The models in use", run.in_use_lately)):
+        if lately.recall is not None and lately.false_alarm_rate is not None:
+            out.print(
+                f"{which}, over the last rounds, sites and families: recall {lately.recall:.2%}, false alarms {lately.false_alarm_rate:.2%}.",
+                soft_wrap=True,
+            )
     if run.model_hash:
         out.print(f"Model {run.model_hash}")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from tocsin_cli.bench.setup import MAX_SEED, MAX_SITES, SplitKind
+from tocsin_cli.bench.setup import MAX_SITES, SplitKind
 
 ATTACK_NAMES = (
     "label-flip, mislabel, blind, hide-class, sign-flip, scale, noise, free-ride, garbage, backdoor, alie, sleeper, "
@@ -42,7 +42,6 @@ AttackOption = Annotated[str, typer.Option(metavar="KIND", help=ATTACK_NAMES)]
 LieOption = Annotated[bool, typer.Option("--lie", help="Attackers of any kind score as colluders do.")]
 ModelOption = Annotated[str, typer.Option(metavar="NAME", help=MODEL_NAMES)]
 RoundsOption = Annotated[int, typer.Option(min=1, max=100_000, help="Rounds to run.")]
-SeedOption = Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Fixes the split and all training.")]
 SplitOption = Annotated[
     SplitKind | None,
     typer.Option(help="How flows are dealt to sites. Default: file for several files, else iid."),

@@ -38,17 +38,25 @@ def show_status(status: dict[str, Any]) -> None:
         if fact:
             print(f"{label:11}{printable(fact)}")
 
-    table = Table("Member", "Role", "Trust", "State", box=None, pad_edge=False)
+    table = Table("Member", "Role", "Trust", "State", "Exposure", box=None, pad_edge=False)
     for member in status["members"]:
         role = member["role"] + (", keyholder" if member["keyholder"] else "")
         trust = "" if member["trust"] is None else f"{member['trust']:.2f}"
-        table.add_row(printable(member["name"]), role, trust, member["state"])
+        table.add_row(
+            printable(member["name"]),
+            role,
+            trust,
+            member["state"],
+            status["exposure"].get(member["name"], ""),
+        )
     print()
     console().print(table)
     print()
     for proposal in status["proposals"]:
         approvals = ", ".join(proposal["approved_by"]) or "nobody yet"
         print(printable(f"Proposal {proposal['proposal']}: {proposal['change']}. Approved by {approvals}."))
+        if proposal["cost"]:
+            print(printable(f"  {proposal['cost']}"))
     print("\n".join(status["assurances"]))
 
 

@@ -5,14 +5,19 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from statistics import fmean, stdev
 
 from scipy.stats import t as student
 
-from tocsin_cli.bench.report.records import Run, RunSettings
+from tocsin_cli.bench.report.records import Run, RunSettings, SiteResult
 from tocsin_cli.bench.setup import NO_ATTACK
 
 CAUGHT_WITHIN = 10  # rounds from an attacker's first attack
+
+
+def in_time(site: SiteResult, round: int | None) -> bool:
+    return bool(round and site.first_attack and round - site.first_attack < CAUGHT_WITHIN)
 
 
 @dataclass(frozen=True)
@@ -39,14 +44,13 @@ class Group:
     runs: Sequence[Run]
 
     def of(self, measure: str) -> Estimate | None:
-        return estimate(getattr(run, measure) for run in self.runs)
+        return estimate(attrgetter(measure)(run) for run in self.runs)
 
     @property
     def caught(self) -> tuple[int, int]:
         """Attackers excluded in time, and all attackers. (0, 0) under a defence that excludes nobody."""
         sites = [s for run in self.runs for s in run.sites if s.attacker and s.trust is not None]
-        waits = [s.first_exclusion - s.first_attack for s in sites if s.first_exclusion and s.first_attack]
-        return sum(wait < CAUGHT_WITHIN for wait in waits), len(sites)
+        return sum(in_time(site, site.first_exclusion) for site in sites), len(sites)
 
     @property
     def wronged(self) -> tuple[int, int]:

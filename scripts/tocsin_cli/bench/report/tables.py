@@ -11,8 +11,12 @@ from tocsin_system.text import printable
 _HEADINGS = (
     *("Attack", "Defence", "Seeds", "Recall %", "False alarms %", "Worst seed %", "Accuracy %"),
     *("Attackers out in 10 rounds", "Honest out at the end", "Trigger passes %", "Worst cosine"),
+    *("Recall lately %", "False alarms lately %"),
 )
-_MEASURES = ("recall", "false_alarm_rate", "accuracy", "macro_f1", "backdoor_success", "curious_cosine")
+_MEASURES = (
+    *("recall", "false_alarm_rate", "accuracy", "macro_f1", "backdoor_success", "curious_cosine", "commits"),
+    *(f"{model}_lately.{rate}" for model in ("shared", "in_use") for rate in ("recall", "false_alarm_rate")),
+)
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 
 
@@ -85,6 +89,7 @@ def _cells(group: Group) -> list[str]:
         *(f"{part}/{whole}" if whole else "" for part, whole in (group.caught, group.wronged)),
         _percent(group.of("backdoor_success"), digits=0),
         f"{cosine.highest:.2f}" if cosine else "",
+        *(_percent(group.of(f"shared_lately.{rate}")) for rate in ("recall", "false_alarm_rate")),
     ]
 
 
