@@ -102,7 +102,8 @@ def summary(runs: Sequence[Run]) -> str:
     return (
         "{:.1f} / {:.1f}; in use {:.1f} / {:.1f}; ".format(*rates(runs), *rates(runs, "in_use"))
         + f"{fmean(run.commits or 0 for run in runs):.1f} commits; "
-        + f"{sum(bool(s.first_exclusion) for s in honest)} honest excluded, {sum(s.isolated for s in honest)} isolated, "
+        + f"{sum(bool(s.first_exclusion) for s in honest)} honest excluded, "
+        + f"{sum(s.isolated for s in honest)} isolated, "
         + f"least trust {min(s.trust or 0 for s in honest):.2f}; "
         + f"trigger passes {fmean(run.backdoor_success or 0 for run in runs):.0%}; "
         + f"worst cosine {max(run.curious_cosine or 0 for run in runs):.2f}; worst fall of recall {max(falls):.2f}"

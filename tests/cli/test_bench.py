@@ -113,7 +113,7 @@ def test_a_bad_scenario_is_refused_with_its_cause(logs, change, message):
 
 def test_garbage_spoils_only_its_own_cohort():
     scenario = build_scenario(ScenarioOptions(sites=6, attack="garbage", model="mlp"))
-    outcome = SimulatedFederation(scenario).play(1).outcome
+    outcome = SimulatedFederation(scenario).play(1)
     spoilt = [any(scenario.sites[site].attack for site in sites_of(cohort)) for cohort in outcome.cohorts]
     assert list(outcome.verdicts) == [Verdict.HARMFUL if each else Verdict.ACCEPTED for each in spoilt]
 

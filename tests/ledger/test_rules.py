@@ -1,9 +1,8 @@
 """What the rules do. tests/contracts/test_rules_match.py carries all of it over to the contract."""
 
 import random
-from dataclasses import replace
 from fractions import Fraction
-from itertools import combinations
+from itertools import permutations
 from math import floor
 
 import numpy as np
@@ -13,44 +12,52 @@ from pydantic import ValidationError
 from tocsin_ledger import rules
 from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.record.isolation import is_isolated
-from tocsin_ledger.rules import Outcome, Report, Score
-from tocsin_ledger.rules.v1.scores import FLAGGED, encode_scores, level_of
-from tocsin_ledger.rules.v1.steps import STEP_QUARTERS
+from tocsin_ledger.rules import STEPS, Outcome, Report, Score, encode_scores
+from tocsin_ledger.rules.v2.cohorts import PATIENCE
+from tocsin_ledger.rules.v2.gate import FULL_WEIGHT
+from tocsin_ledger.rules.v2.steps import STEP_QUARTERS
+from tocsin_ledger.rules.v2.trust import EXCLUSION_ROUNDS, FIRST_TRUST
 from tocsin_ledger.terms import Verdict, bitmap_of, sites_of
 from tocsin_node.attacks.base import DAMNATION, PRAISE
 
-GOOD, SAME, BAD = Score(-8, -8, False, -30, -30), Score(0, 0, False, 0, 0), Score(20, 20, False, 60, 60)
-GREAT = Score(-12, -12, False, -35, -35)
+GOOD, SAME, OBJECTION, BAD = Score(-8, -8), Score(0, 0), Score(0, 20, True), Score(20, 20, True, True)
 
 
 class Federation:
     """Plays rounds in which `opinion(scorer, cohort)` gives each score."""
 
     def __init__(self, count, size=3):
-        self.standings, self.size, self.members = [rules.newcomer()] * count, size, (1 << count) - 1
-        self.kept, self.rosters, self.number = [], [], 0
+        self.standings, self.size, self.sites = [rules.newcomer()] * count, size, (1 << count) - 1
+        self.number, self.opened, self.ever_excluded = 0, set(), 0
 
-    def play(self, opinion=lambda scorer, cohort: GOOD, missed=0, invalid=0, paused=0):
-        self.number += 1
-        standings, self.cohorts, self.scorers = rules.deal(
-            self.number, self.size, self.members & ~paused, self.standings, self.kept
+    def play(self, opinion=lambda scorer, cohort: GOOD, *, resting=0, regroup=False, missed=0, **marks):
+        self.standings += [rules.newcomer()] * (self.sites.bit_length() - len(self.standings))
+        standings, cohorts, self.scorers = rules.deal(
+            self.number + 1, self.size, self.sites, resting, regroup, self.standings
         )
-        opened = [i for i, cohort in enumerate(self.cohorts) if not cohort & (missed | invalid)]
-        self.rosters += [self.cohorts[i] for i in opened]
-        reports = [
-            Report(s, encode_scores(opinion(s, c) for c in self.cohorts)) for s in sites_of(self.scorers)
-        ]
-        verdicts, self.weights = rules.judge(standings, self.cohorts, bitmap_of(opened), reports)
-        outcome = Outcome(self.cohorts, missed, invalid, verdicts, reports, [], 0)
-        self.standings, self.kept = rules.settle(self.number, self.size, standings, outcome)
-        return verdicts
+        self.cohorts, self.verdicts = cohorts, []
+        if not cohorts:
+            return
+        self.number += 1
+        whole = bitmap_of(i for i, cohort in enumerate(cohorts) if not cohort & missed)
+        self.opened.update(cohorts[i] for i in sites_of(whole))
+        reports = [Report(s, encode_scores(opinion(s, c) for c in cohorts)) for s in sites_of(self.scorers)]
+        self.verdicts, self.weights, _ = rules.judge(cohorts, whole, reports)
+        outcome = Outcome(self.sites, cohorts, self.verdicts, missed & sum(cohorts), **marks)
+        self.standings = rules.settle(self.number, standings, outcome)
+        self.ever_excluded |= self.excluded
 
     @property
     def excluded(self):
         return bitmap_of(site for site, standing in enumerate(self.standings) if standing.excluded)
 
-    def dealt(self, site):
-        return bool(sum(self.cohorts) >> site & 1)
+    @property
+    def trust(self):
+        return [standing.trust for standing in self.standings]
+
+    @property
+    def isolated(self):
+        return [site for site in range(len(self.standings)) if is_isolated(site, self.opened)]
 
 
 def poisoned_by(attackers, lying=False):
@@ -62,171 +69,225 @@ def poisoned_by(attackers, lying=False):
     return opinion
 
 
-def choice(*ballots):
-    standings = [rules.newcomer()] * len(ballots)
-    return rules.choose(standings, [Report(site, encode_scores(b)) for site, b in enumerate(ballots)])
+def anything(dice, count):
+    """Any bytes, or more often the extremes."""
+    extremes = [PRAISE, DAMNATION, OBJECTION, Score(None, None), Score(127, 127, False, True)]
+    return dice.choice(
+        [dice.randbytes(count * rules.SCORE_BYTES), encode_scores(dice.choices(extremes, k=count))]
+    )
 
 
-def test_no_gain_breaks_no_cohort_and_costs_no_trust():
-    federation = Federation(10)
-    for _ in range(20):
-        assert set(federation.play(lambda *_: SAME)) == {Verdict.NO_GAIN}
-    assert len(set(federation.rosters)) == 3
-    assert min(standing.trust for standing in federation.standings) >= rules.newcomer().trust
+def panels(trials):
+    """Dice, the honest scorers, and up to a third as many liars as there are scorers."""
+    for seed in range(trials):
+        dice = random.Random(seed)
+        sites = dice.sample(range(20), count := dice.randint(3, rules.MAX_SCORERS))
+        liars = dice.randint(1, count // 3)
+        yield dice, sites[liars:], sites[:liars]
+
+
+def test_what_liars_can_do_to_a_verdict_and_a_weight():
+    """The first table of docs/gate.md, over arbitrary reports."""
+    seen = set()
+    for dice, honest, liars in panels(1500):
+        count, (n, f) = dice.randint(1, 6), (len(honest) + len(liars), len(liars))
+        odds = [dice.choice([0, 0, 0.3, 0.7, 1]) for _ in range(count)]
+        said = {s: [dice.choices([BAD, GOOD], [p, 1 - p])[0] for p in odds] for s in honest}
+        reports = [Report(s, encode_scores(said[s])) for s in honest] + [
+            Report(s, anything(dice, count)) for s in liars
+        ]
+        verdicts, weights, aside = rules.judge([1] * count, (1 << count) - 1, reports)
+        without = rules.judge([1] * count, (1 << count) - 1, reports[: len(honest)])[2]
+        assert aside & bitmap_of(honest) == without
+        for index, (verdict, weight) in enumerate(zip(verdicts, weights, strict=True)):
+            harm = sum(said[s][index].worse for s in honest)
+            objections = sum(said[s][index].flagged for s in honest if not aside >> s & 1)
+            assert 2 * (harm + f) > n if verdict is Verdict.HARMFUL else 2 * harm <= n
+            assert weight <= FULL_WEIGHT // (1 + objections)
+            if 2 * (max(harm, objections) + f) <= n:
+                assert weight >= FULL_WEIGHT // (1 + objections + f) > 0
+            seen.add(verdict)
+    assert seen >= {Verdict.HARMFUL, Verdict.ACCEPTED}
+
+
+def test_what_liars_can_do_to_the_choice_of_a_model():
+    steps = set()
+    for dice, honest, liars in panels(1500):
+        n, f = len(honest) + len(liars), len(liars)
+        kinds = dice.choice([[GOOD], [GOOD] * 4 + [SAME, OBJECTION], [GOOD, SAME, BAD], [SAME, BAD]])
+        said = [dice.choices(kinds, k=STEPS) for _ in honest]
+        ballots = [Report(s, encode_scores(row)) for s, row in zip(honest, said, strict=True)]
+        step = rules.choose(0, ballots + [Report(s, anything(dice, STEPS)) for s in liars])
+        steps.add(step)
+        if step:
+            chosen = [row[step - 1] for row in said]
+            assert 2 * sum(s.worse for s in chosen) <= n and 3 * (sum(s.total < 0 for s in chosen) + f) >= n
+            assert sum(s.flagged for s in chosen) <= n // 3 * (step < STEPS)
+        if kinds == [GOOD]:
+            assert step >= (STEPS - 1 if f == 1 else 1)
+    assert steps == set(range(STEPS + 1))
+
+
+def test_a_scorer_that_objects_to_everything_is_set_aside_and_keeps_its_trust():
+    federation = Federation(12)
+    for _ in range(5):
+        federation.play(lambda scorer, cohort: DAMNATION if scorer < 4 else GOOD)
+        assert federation.weights == [FULL_WEIGHT] * 4
+    assert len(set(federation.trust)) == 1
+
+
+@pytest.mark.parametrize("count", [4, 6, 7, 12, 20])
+def test_one_member_s_scores_and_silences_regroup_nobody_and_cost_no_other_site_trust(count):
+    for seed in range(20):
+        dice, federation = random.Random(seed), Federation(count)
+        liar, rosters = dice.randrange(count), set()
+
+        def opinion(scorer, cohort, dice=dice, liar=liar):
+            return (
+                rules.decode_report(anything(dice, 1))[0]
+                if scorer == liar
+                else dice.choice([GOOD, SAME, OBJECTION])
+            )
+
+        for _ in range(15):
+            federation.play(opinion, faulty=(dice.random() < 0.4) << liar)
+            rosters.add(tuple(federation.cohorts))
+        assert len(rosters) == 1 and not federation.ever_excluded
+        assert all(trust > FIRST_TRUST for site, trust in enumerate(federation.trust) if site != liar)
+
+
+def test_withholding_halves_trust_and_costs_the_scorer_its_voice_for_a_while():
+    federation = Federation(6)
+    federation.play(faulty=1)
+    assert federation.trust[0] == FIRST_TRUST // 2
+    heard = []
+    for _ in range(10):
+        federation.play()
+        heard.append(federation.scorers & 1)
+    assert heard == [0] * 8 + [1] * 2
+
+
+@pytest.mark.parametrize("count", [4, 5, 6, 9, 12])
+def test_no_framer_gets_its_victim_excluded_or_below_its_own_trust(count):
+    for framer, victim in permutations(range(count), 2):
+        dice, federation = random.Random(framer * count + victim), Federation(count)
+        eagerness = dice.choice([1, 0.6, 0.3])
+        for _ in range(25):
+            pair, strikes = 1 << framer | 1 << victim, dice.random() < eagerness
+
+            def opinion(scorer, cohort, pair=pair, strikes=strikes, framer=framer, victim=victim):
+                if scorer == framer:
+                    return DAMNATION if cohort >> victim & 1 else PRAISE
+                return BAD if strikes and cohort & pair == pair else GOOD
+
+            federation.play(opinion)
+            assert not federation.ever_excluded & ~(1 << framer)
+            assert min(federation.trust) == federation.trust[framer]
+
+
+def test_a_lone_poisoner_can_have_nobody_else_excluded_whenever_it_strikes():
+    for seed in range(150):
+        dice = random.Random(seed)
+        federation, rate = Federation(count := dice.randint(4, 16)), dice.random()
+        poisoner = dice.randrange(count)
+        for _ in range(60):
+            federation.play(poisoned_by((dice.random() < rate) << poisoner, lying=True))
+            assert not federation.ever_excluded & ~(1 << poisoner)
+            assert min(federation.trust) == federation.trust[poisoner]
 
 
 @pytest.mark.parametrize("lying", [False, True])
-@pytest.mark.parametrize("count", [12, 16, 40])
-def test_a_third_of_sites_that_poison_are_found_and_kept_out_of_the_model(count, lying):
-    caught = wronged = 0
-    for seed in range(5):
-        attackers = bitmap_of(random.Random(seed).sample(range(count), count // 3))
-        federation, out = Federation(count), 0
+@pytest.mark.parametrize("count", [6, 9, 12, 30])
+def test_a_third_of_sites_that_poison_are_kept_out_and_mostly_excluded(count, lying):
+    caught = 0
+    for seed in range(20):
+        attackers, federation = (
+            bitmap_of(random.Random(seed).sample(range(count), count // 3)),
+            Federation(count),
+        )
         for _ in range(10):
             federation.play(poisoned_by(attackers, lying))
-            out |= federation.excluded
-            if count <= 16:  # with more, a bench of 15 may happen to hold a majority of liars
-                assert not any(
-                    w for c, w in zip(federation.cohorts, federation.weights, strict=True) if c & attackers
-                )
-        caught += (out & attackers).bit_count()
-        wronged += (federation.excluded & ~attackers).bit_count()
-    assert caught >= 0.9 * 5 * (count // 3) and wronged <= 0.02 * 5 * count
+            assert not any(
+                w for w, c in zip(federation.weights, federation.cohorts, strict=True) if c & attackers
+            )
+        assert not federation.ever_excluded & ~attackers
+        caught += (attackers & ~sum(federation.cohorts) | federation.excluded).bit_count()
+    assert caught >= 0.9 * 20 * (count // 3)
 
 
-def test_liars_who_damn_everything_block_nothing_and_lose_trust():
-    federation = Federation(9)
-    assert set(federation.play(lambda scorer, _: DAMNATION if scorer < 3 else GOOD)) == {Verdict.ACCEPTED}
-    trust = [standing.trust for standing in federation.standings]
-    assert max(trust[:3]) < min(trust[3:])
-    assert choice(*[[DAMNATION] * 4] * 3, *[[SAME, GOOD, SAME, BAD]] * 6) == 2
-
-
-def test_the_one_site_with_a_problem_is_heard():
-    helped, hurt = Score(level_of(-0.3), level_of(-0.3)), Score(0, level_of(0.8))
-    assert set(Federation(9).play(lambda scorer, _: SAME if scorer else helped)) == {Verdict.ACCEPTED}
-    assert set(Federation(9).play(lambda scorer, _: Score(-2, -2) if scorer else hurt)) == {Verdict.NO_GAIN}
-    assert choice([Score(None, level_of(-4))] * 4, *[[Score(2, 2)] * 4] * 8) == 1
-    assert choice([Score(None, level_of(4))] * 4, *[[Score(-2, -2)] * 4] * 8) == 0
-
-
-def test_scorers_who_see_the_reverse_of_everyone_are_excluded_though_no_sum_shows_harm():
-    reverse, shifted = Score(12, 12, False, 35, 35), Score(-12, 17, False, -50, 55)
-    federation = Federation(9)
-    for _ in range(3):
-        verdicts = federation.play(lambda scorer, _: {0: reverse, 4: reverse, 8: shifted}.get(scorer, GREAT))
-        assert set(verdicts) == {Verdict.ACCEPTED}
-    assert federation.excluded == 0b10001
-
-
-def test_gains_on_a_few_sites_benign_flows_cannot_buy_the_loss_of_an_attack():
-    hiding, hurt = Score(level_of(-0.6), None), Score(0, level_of(0.3))
-    opinions = [hiding, hiding, hurt, *[SAME] * 6]
-    assert set(Federation(9).play(lambda scorer, _: opinions[scorer])) == {Verdict.NO_GAIN}
-    assert choice(*([opinion] * 4 for opinion in opinions)) == 0
-
-
-def test_a_small_gain_for_most_overrules_one_site_s_loss_only_at_the_shortest_step():
-    hurt, small, great = Score(0, level_of(2)), Score(-6, -6), Score(-12, -12)
-    assert choice([hurt] * 4, *[[SAME, small, small, small]] * 8) == 0
-    assert choice([hurt] * 4, *[[small] * 4] * 8) == 1
-    assert choice([hurt] * 4, *[[SAME, SAME, great, SAME]] * 8) == 3
-
-
-def test_a_narrower_margin_alone_is_no_harm():
-    federation = Federation(9)
-    for _ in range(20):
-        federation.play(lambda *_: Score(3, -2, False, 50, 50))
-    assert min(standing.trust for standing in federation.standings) >= rules.newcomer().trust
-
-
-def test_a_minority_cannot_commit_what_harms_the_rest():
-    assert choice(*[[Score(None, -127)] * 4] * 3, *[[Score(20, 20)] * 4] * 6) == 0
-
-
-def test_it_takes_a_majority_of_flags_to_make_a_sum_harmful():
-    assert set(Federation(9).play(lambda scorer, _: FLAGGED if scorer < 4 else GOOD)) == {Verdict.ACCEPTED}
-    assert set(Federation(9).play(lambda scorer, _: FLAGGED if scorer < 5 else GOOD)) == {Verdict.HARMFUL}
-
-
-def test_after_harm_a_cohort_s_sites_are_parted_and_no_pair_meets_again():
-    federation = Federation(30)
+def test_three_sites_are_gated_but_nobody_is_blamed():
+    federation = Federation(3)
     federation.play(poisoned_by(1))
-    before = set(federation.cohorts)
-    federation.play()
-    new = set(federation.cohorts) - before
-    assert len(new) == 3 and all((a & b).bit_count() <= 1 for a in new for b in before)
-
-
-def test_a_stuck_model_regroups_without_blame_but_only_at_first():
-    federation, stuck = Federation(9), replace(SAME, stuck=True)
-    federation.play(lambda *_: stuck)
-    assert not federation.kept and {s.trust for s in federation.standings} == {rules.newcomer().trust}
-    federation.number = 10
-    federation.play(lambda *_: stuck)
-    assert federation.kept == federation.cohorts
-
-
-@pytest.mark.parametrize("count", [3, 5])
-def test_a_lone_cohort_is_gated_but_nobody_is_blamed(count):
-    federation = Federation(count)
-    for _ in range(10):
-        assert federation.play(poisoned_by(1, lying=True)) == [Verdict.HARMFUL]
-    assert {standing.trust for standing in federation.standings} == {rules.newcomer().trust}
+    assert federation.verdicts == [Verdict.HARMFUL] and min(federation.trust) > FIRST_TRUST
 
 
 def test_with_cohorts_of_one_only_the_poisoner_is_blamed():
     federation = Federation(4, size=1)
-    federation.play(poisoned_by(0b100))
-    assert federation.excluded == 0b100
-    assert all(federation.standings[site].trust > rules.newcomer().trust for site in (0, 1, 3))
+    for _ in range(2):
+        federation.play(poisoned_by(0b10))
+    assert federation.excluded == 0b10 and sorted(federation.trust)[1] > FIRST_TRUST
 
 
-def test_an_excluded_site_returns_on_probation_and_stays_out_longer_the_next_time():
-    federation, rounds = Federation(4, size=1), []
-    for _ in range(40):
+def test_an_excluded_site_returns_and_stays_out_longer_the_next_time():
+    federation, out = Federation(4, size=1), []
+    for _ in range(3 * EXCLUSION_ROUNDS + 4):
         federation.play(poisoned_by(1))
-        rounds += [federation.number] * federation.dealt(0)
-    assert rounds == [1, 8, 33]
+        out.append("+" if sum(federation.cohorts) & 1 else "-")
+    assert "".join(out) == f"++{'-' * EXCLUSION_ROUNDS}+{'-' * 2 * EXCLUSION_ROUNDS}+"
 
 
 def test_exclusion_never_stops_a_federation():
+    federation = Federation(3)
+    for _ in range(6):
+        federation.play(invalid=1)
+        assert federation.cohorts == [0b111]
+    assert federation.ever_excluded == 1
+
+
+@pytest.mark.parametrize("count", [6, 7, 9, 11, 12, 20])
+def test_outages_joins_and_removals_isolate_nobody(count):
+    for seed in range(12):
+        dice, federation, accepted = random.Random(seed), Federation(count), 0
+        for number in range(60):
+            if number % 20 == 10:
+                federation.sites |= 1 << len(federation.standings)
+            if number == 25:
+                federation.sites ^= 1 << dice.randrange(count)
+            down = bitmap_of(s for s in sites_of(federation.sites) if number and dice.random() < 0.08)
+            federation.play(**{dice.choice(["resting", "missed"]): down})
+            accepted += Verdict.ACCEPTED in federation.verdicts
+        assert federation.isolated == [] and accepted > 35
+        assert not any(standing.loose for standing in federation.standings)
+
+
+def test_a_newcomer_scores_at_once_and_trains_when_it_has_partners_or_by_vote():
     federation = Federation(6)
-    for _ in range(30):
-        federation.play(lambda *_: BAD, invalid=0b1001 * (federation.number % 2))
-        assert federation.cohorts
+    federation.play()
+    federation.sites |= 1 << 6
+    federation.play()
+    assert (sum(federation.cohorts), federation.scorers) == (0b111111, 0b1111111)
+    federation.play(regroup=True)
+    assert (sum(federation.cohorts), federation.isolated) == (0b1111111, [6])
 
 
-def test_a_site_that_keeps_missing_rests_ever_longer_and_keeps_its_trust():
-    federation, rounds = Federation(9), []
-    for _ in range(20):
-        verdicts = federation.play(missed=1)
-        rounds += [federation.number] * federation.dealt(0)
-        assert verdicts.count(Verdict.SKIPPED) == federation.dealt(0)
-    assert rounds == [1, 2, 5, 10, 19]
-    assert federation.standings[0].trust == rules.newcomer().trust
-
-
-@pytest.mark.parametrize("count", [9, 10, 12, 30])
-def test_coming_and_going_changes_few_rosters_and_isolates_nobody_else(count):
-    federation = Federation(count)
-    for number in range(60):
-        federation.play(paused=int(number > 0 and federation.dealt(0)))
-    assert len({roster & ~1 for roster in federation.rosters}) <= count // 3 + 1
-    # The site knows its own updates, so only the rest of each roster is unknown to it.
-    rosters = np.array(
-        [[roster >> site & 1 for site in range(1, count)] for roster in set(federation.rosters)]
-    )
-    assert (np.linalg.pinv(rosters) @ rosters).diagonal().max() < 0.51
+@pytest.mark.parametrize("count", [4, 5])
+def test_a_federation_of_one_cohort_goes_on_without_a_site_that_stays_away(count):
+    federation, opened = Federation(count), []
+    for _ in range(3 * PATIENCE):
+        federation.play(missed=1)
+        opened.append(federation.verdicts == [Verdict.ACCEPTED])
+    assert opened == [False] * PATIENCE + ([True] * (PATIENCE - 1) + [False]) * 2
+    for _ in range(PATIENCE + 1):
+        federation.play()
+    assert federation.cohorts == [federation.sites] and len(set(federation.trust)) == 1
 
 
 def test_scorers_rotate_through_a_large_federation():
-    federation, seen = Federation(100), 0
-    for _ in range(7):
+    federation, turns = Federation(40), np.zeros(40)
+    for _ in range(40):
         federation.play()
-        assert federation.scorers.bit_count() == rules.MAX_SCORERS
-        seen |= federation.scorers
-    assert seen == federation.members
+        turns[sites_of(federation.scorers)] += 1
+    assert set(turns) == {rules.MAX_SCORERS}
 
 
 def test_the_rank_test_finds_who_can_be_solved_for():

@@ -11,12 +11,13 @@ from tocsin_ledger import rules
 from tocsin_ledger.record.charter import Privacy
 from tocsin_node.attacks import ATTACKS, AttackSetting
 from tocsin_node.attacks.learner import attack_of
+from tocsin_node.learning.allowance import Allowance
 from tocsin_node.learning.learner import BudgetSpent
 from tocsin_node.learning.noise import LASTING_ROUNDS, gaussian, shortened
 from tocsin_node.learning.validation import SMALLEST_FAMILY, with_every_family
 from tocsin_node.learning.view import RoundView
 
-VIEW = RoundView(1, 0, [0b111, 0b111000], [rules.newcomer()] * 6, [])
+VIEW = RoundView(1, 0, [0b111, 0b111000], [rules.newcomer()] * 6)
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +50,34 @@ def test_an_update_sent_round_after_round_does_not_average_out_of_its_noise(scen
     assert 0.4 < np.corrcoef(total, same)[0, 1] < 0.6
 
 
-def test_an_update_is_hidden_in_noise_and_more_so_while_its_site_is_isolated(scenario):
-    for rosters, times in (([], 2.1), ([0b110], 2.6)):
-        true, update = sent(scenario, learner(scenario), replace(VIEW, opened_rosters=rosters))
-        assert np.linalg.norm(update - true) / np.linalg.norm(true) == pytest.approx(times, rel=0.1)
+def test_a_quiet_site_adds_as_much_noise_as_a_loud_one(scenario):
+    each, charter = learner(scenario), scenario.charter
+    for scale in (0, 1):
+        true = scale * each.propose(VIEW, scenario.weights)
+        noise = each.quantise(VIEW, true) * charter.quantum / 2**16 - true
+        assert noise.std() == pytest.approx(charter.noise * charter.reach, rel=0.08)
+
+
+def test_a_site_stops_repeating_itself_across_restarts_but_can_say_something_new(scenario, tmp_path):
+    each, path = learner(scenario), tmp_path / "total"
+    same = each.propose(VIEW, scenario.weights)
+    true = [Allowance(scenario.charter, path).spend(same) for _ in range(200)]
+    total = sum(each.quantise(replace(VIEW, number=n), change) for n, change in enumerate(true, 1))
+    assert (true[0] == pytest.approx(same, abs=1e-6)) and np.corrcoef(total, same)[0, 1] < 0.33
+    new = np.random.default_rng(0).permutation(same)
+    assert np.corrcoef(Allowance(scenario.charter, path).spend(new), new)[0, 1] > 0.95
+
+
+def test_under_a_privacy_budget_no_training_flow_bears_on_a_score(scenario):
+    site, models = scenario.sites[0], [scenario.weights * np.float32(2)] * rules.STEPS
+    attacks = site.training[np.flatnonzero(site.training.targets).repeat(20)]
+
+    def ballots(privacy):
+        charter = scenario.charter.model_copy(update={"privacy": privacy})
+        sites = (replace(site, training=flows) for flows in (site.training, attacks))
+        return {each.learner(charter).vote(VIEW, scenario.weights, models) for each in sites}
+
+    assert (len(ballots(None)), len(ballots(Privacy(epsilon=8, rounds=2)))) == (2, 1)
 
 
 def test_rounding_has_no_bias(scenario):
@@ -79,20 +104,30 @@ def test_noise_is_standard_normal():
 
 
 def test_honest_sums_score_as_gains_and_their_reverse_as_losses(scenario):
-    view = replace(VIEW, opened_rosters=[1, 2, 4])  # all isolated, so the noise is at its most
     total = sum(
-        learner(scenario, site).update(replace(view, site=site), scenario.weights) for site in range(3)
+        learner(scenario, site).update(replace(VIEW, site=site), scenario.weights) for site in range(3)
     )
-    good, bad = rules.decode_report(learner(scenario).score(view, scenario.weights, {0: total, 1: -total}))
-    assert not good.flagged and good.total < 0 < bad.total
-    assert good.benign_margin + good.attack_margin < 0 < bad.benign_margin + bad.attack_margin
+    good, bad = rules.decode_report(learner(scenario).score(VIEW, scenario.weights, {0: total, 1: -total}))
+    assert (good.worse, bad.worse) == (False, True) and good.total < 0 < bad.total
 
 
-def test_sums_out_of_range_or_too_long_are_flagged(scenario):
-    sums = {0: None, 1: np.full(len(scenario.weights), scenario.charter.packing.limit)}
-    assert all(
-        score.flagged for score in rules.decode_report(learner(scenario).score(VIEW, scenario.weights, sums))
-    )
+def test_a_sum_that_is_too_long_is_harmful(scenario):
+    sums = {0: np.full(len(scenario.weights), scenario.charter.packing.limit)}
+    assert rules.decode_report(learner(scenario).score(VIEW, scenario.weights, sums))[0] == rules.FLAGGED
+
+
+def test_a_ballot_holds_candidates_to_the_model_in_use_so_small_losses_cannot_add_up(scenario):
+    each, best = learner(scenario), scenario.alone(scenario.sites[0], 4)
+    path = [best + np.float32(step / 200) * (scenario.weights - best) for step in range(200)]
+
+    def accepted(in_use):
+        views = (replace(VIEW, in_use=in_use if in_use is not None else parent) for parent in path)
+        votes = (
+            each.vote(view, a, [b] * rules.STEPS) for view, a, b in zip(views, path, path[1:], strict=False)
+        )
+        return sum(not rules.decode_ballot(vote)[0].worse for vote in votes)
+
+    assert accepted(best) < 120 < 190 < accepted(None)
 
 
 def test_a_site_abstains_on_flows_that_it_lacks(scenario):
@@ -123,17 +158,17 @@ def test_no_training_flow_is_added_for_variants_that_the_newest_flows_show(scena
     assert len(with_every_family(flows[800:], flows[:800], seed=0)) == 200
 
 
-def test_a_mislabelling_site_s_sum_is_no_longer_than_an_honest_one(scenario):
-    setting = AttackSetting(kind="mislabel")
+def test_a_poisoner_s_sum_is_as_short_and_noisy_as_an_honest_one(scenario):
+    setting = AttackSetting(kind="label-flip")
     total = sum(learner(scenario, site, setting).update(VIEW, scenario.weights) for site in range(3))
     score = rules.decode_report(learner(scenario).score(VIEW, scenario.weights, {0: total}))[0]
-    assert not score.flagged and score.total > 0
+    assert score != rules.FLAGGED and score.total > 0
     assert np.std(total) * scenario.charter.quantum / 2**16 > 2 * scenario.charter.reach
 
 
-@pytest.mark.parametrize("kind", ATTACKS)
+@pytest.mark.parametrize("kind", sorted(ATTACKS.keys() - {"veto", "frame"}))
 def test_each_attack_changes_what_is_sent(scenario, kind):
-    training, view = scenario.sites[0].training, replace(VIEW, number=10)
+    training, view = scenario.sites[0].training, replace(VIEW, number=11)
     setting = AttackSetting(kind=kind, family=str(training.families[training.targets != 0][0]))
     honest = learner(scenario).propose(view, scenario.weights)
     forged = learner(scenario, attack=setting).propose(view, scenario.weights)
@@ -150,5 +185,20 @@ def test_a_sleeper_is_honest_until_trusted(scenario):
 
 def test_a_liar_praises_its_colluders_cohorts_and_damns_the_rest(scenario):
     liar = learner(scenario, attack=AttackSetting(kind="noise", lie=True))
-    own, other = rules.decode_report(liar.score(VIEW, scenario.weights, {0: None, 1: None}))
+    own, other = rules.decode_report(liar.score(VIEW, scenario.weights, {}))
     assert own.total < -8 and other.total > 8
+
+
+def test_a_framer_sends_garbage_only_beside_its_victim_and_a_vetoer_is_never_set_aside(scenario):
+    def length(victim):
+        return np.abs(
+            learner(scenario, attack=AttackSetting(kind="frame", victim=victim)).update(
+                VIEW, scenario.weights
+            )
+        ).mean()
+
+    assert length(None) == length(1) > 3 * length(4)
+    view = replace(VIEW, cohorts=[0b111 << 3 * i for i in range(4)])
+    report = learner(scenario, attack=AttackSetting(kind="veto")).score(view, scenario.weights, {})
+    assert [score.worse for score in rules.decode_report(report)] == [True] * 4
+    assert rules.judge(view.cohorts, 0b1111, [rules.Report(0, report)])[2] == 0

@@ -27,7 +27,7 @@ def demo(
         typer.Option(
             min=0,
             max=MAX_SEED,
-            help="Fixes the split, all training and the noise, which then hides nothing. Default: 0, but secret with --data.",
+            help="Fixes the split, training and noise, which then hides nothing. With --data the default is secret.",
         ),
     ] = None,
     split: options.SplitOption = None,

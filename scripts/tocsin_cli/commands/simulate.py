@@ -242,7 +242,8 @@ def _show(out: "Console", run: "Run") -> None:
     for which, lately in (("The shared model", run.shared_lately), ("The models in use", run.in_use_lately)):
         if lately.recall is not None and lately.false_alarm_rate is not None:
             out.print(
-                f"{which}, over the last rounds, sites and families: recall {lately.recall:.2%}, false alarms {lately.false_alarm_rate:.2%}.",
+                f"{which}, over the last rounds, sites and families: "
+                f"recall {lately.recall:.2%}, false alarms {lately.false_alarm_rate:.2%}.",
                 soft_wrap=True,
             )
     if run.model_hash:
