@@ -14,19 +14,9 @@ from tocsin_web.explorer.rendering import render, render_report
 from tocsin_web.explorer.search import MOST_HITS, search
 from tocsin_web.explorer.source import Watch
 from tocsin_web.explorer.tables import TABLES, summary
+from tocsin_web.pages import HEADERS
 
 LONGEST_QUERY = 200
-HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
 from tocsin_ledger.ethereum.abi import to_hex
@@ -14,11 +14,11 @@ from tocsin_ledger.record import agreement
 from tocsin_ledger.record.summary import assurances, member_status
 from tocsin_ledger.rules import for_version
 from tocsin_ledger.terms import Phase, sites_of, words
-from tocsin_system.text import printable
 from tocsin_web.explorer import charts, outcomes
 from tocsin_web.explorer.paging import page_of
 from tocsin_web.explorer.source import Watch
 from tocsin_web.explorer.tables import TABLES, iso_time, trust_of
+from tocsin_web.pages import templates_of
 
 
 def render(watch: Watch, template: str, *, standalone: bool = False, **values: Any) -> str:
@@ -39,22 +39,13 @@ def render_report(watch: Watch) -> str:
 
 @cache
 def _environment(standalone: bool) -> Environment:
-    environment = Environment(
-        loader=PackageLoader("tocsin_web.explorer"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
+    environment = templates_of("tocsin_web.explorer")
     environment.filters.update(
         change=lambda level, rules: _signed(None if level is None else rules.change_of(level)),
         clock=lambda timestamp: iso_time(timestamp).replace("T", " ").replace("Z", " UTC"),
-        commas="{:,}".format,
         duration=_duration,
         fixed=lambda value: "" if value is None else f"{value:.2f}".replace("-", "\N{MINUS SIGN}"),
         hex0x=to_hex,
-        printable=printable,
         signed=_signed,
         sites=sites_of,
         words=words,
