@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from tocsin_detector.flows.labels.scope import Scope
 from tocsin_detector.kinds import KINDS, SUSPICIOUS
 from tocsin_detector.model.file import Provenance
 
@@ -46,6 +47,14 @@ class Reason(BaseModel):
         return self.value if self.weight is None else f"{self.feature} {self.value} ({self.weight:+.1f})"
 
 
+class Activity(BaseModel):
+    """How many flows started in each stretch of `step` seconds, from `start` on."""
+
+    start: float
+    step: int = Field(gt=0)
+    flows: list[int] = Field(min_length=1)
+
+
 class Alert(BaseModel):
     """A group of flagged flows."""
 
@@ -81,6 +90,9 @@ class Alert(BaseModel):
     """What a DNS or TLS log calls the lead's far end: untrusted text."""
     evidence: list[str] = Field(default_factory=list)
     """What a watch list said of these flows."""
+    scope: Scope | None = None
+    """Tells all its flows from others, for a verdict."""
+    activity: Activity | None = None
     is_summary: bool = False
     """True for the later counts of an alert that was sent while its group was still growing."""
 

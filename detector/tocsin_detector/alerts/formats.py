@@ -209,6 +209,8 @@ def _details(alert: Alert) -> dict[str, Any]:
         "handshakes": alert.handshakes,
         "by_model": alert.by_model,
         "flows": alert.flows,
+        "scope": alert.scope,
+        "activity": alert.activity,
     }
 
 

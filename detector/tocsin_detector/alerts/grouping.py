@@ -34,10 +34,10 @@ MOST_OPEN = 2000
 MOST_OPEN_INSIDE = 50_000
 PRESENT_FLOWS = 1000
 """The log is at the time of any of this many last flows."""
+PROBING = (SCAN, FLOOD, SUSPICIOUS)
 _MOST_OF_A_KEY = 4
 _SWEEP_SECONDS = 300
 _FROM_OUTSIDE = [DIRECTIONS.index("inbound"), DIRECTIONS.index("transit")]
-_PROBING = [SCAN, FLOOD, SUSPICIOUS]
 _last_use = attrgetter("used")
 
 Key = str
@@ -101,7 +101,7 @@ class Grouper:
             "\t{}/{}\t",
             pl.when(channel)
             .then(pl.lit("channel"))
-            .when(outside & pl.col("category").is_in(_PROBING))
+            .when(outside & pl.col("category").is_in(PROBING))
             .then(pl.lit("probing"))
             .otherwise("category"),
             "direction",

@@ -79,6 +79,8 @@ class OpenAlert:
                 "peak": totals.peak,
                 "peer_name": names.get(self.opening.peer or ""),
                 "evidence": list(totals.evidence),
+                "scope": totals.scope() if self.opening.grouped_by != "flow" else None,
+                "activity": totals.activity(),
                 "is_summary": bool(standing.reported),
             }
         )

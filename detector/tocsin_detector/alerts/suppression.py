@@ -27,6 +27,7 @@ Ports = Annotated[tuple[Annotated[int, Field(ge=0, le=65535)], ...], _one_or_mor
 Transport = Annotated[Literal["tcp", "udp", "icmp", "other", "ipv6-icmp", "gre", "esp", "sctp"], _any_case]
 """A flow's transport, or its protocol as alerts name it."""
 
+_NAMED = 5
 _REMEMBERED = 1 << 15
 _EPOCH = date(1970, 1, 1).toordinal()
 
@@ -55,6 +56,16 @@ class Rule(BaseModel):
         except DetectorError as error:
             raise ValueError(str(error).rstrip(".")) from None
         return self
+
+    def __str__(self) -> str:
+        def either(lead: str, values: Sequence[object]) -> str:
+            *some, last = [*values[:_NAMED], f"{len(values) - _NAMED} more"][: len(values)] or [""]
+            return f"{lead}{', '.join(map(str, some))}{' or ' * bool(some)}{last}" if values else ""
+
+        ends = either(" from ", self.src) + either(" to ", self.dst) + either(" on port ", self.dst_port)
+        return (
+            f"traffic{ends}{either(' over ', self.transport)}{either(' that is flagged as ', self.category)}"
+        )
 
 
 class _File(BaseModel):

@@ -3,19 +3,25 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 from pydantic import ConfigDict, with_config
 
-from tocsin_detector.alerts.alert import COUNTED_ADDRESSES, LISTED_FLOWS, AlertFlow
+from tocsin_detector.alerts.alert import COUNTED_ADDRESSES, LISTED_FLOWS, Activity, AlertFlow
+from tocsin_detector.flows.labels.scope import Scope, flow_form, port_ranges
 from tocsin_detector.flows.schema import UNANSWERED
 from tocsin_detector.kinds import SUSPICIOUS
 
 LISTED = [name for name in AlertFlow.model_fields if name != "community_id"]
 _MOST_EVIDENCE = 10
+_MOST_FORMS = 100
+_MOST_STRETCHES = 64
+_LAST_SECOND = 2**40
 _ESTABLISHED = ["established", "closed", "reset"]
+
+T = TypeVar("T")
 
 
 @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
@@ -44,6 +50,33 @@ class Totals:
     unanswered: int = 0
     company: int | None = None
     """The most other hosts that were seen to contact a target. None if the model keeps no count."""
+    forms: list[int] | None = None
+    """None if they are not all known."""
+    step: int = 1
+    """A power of two, so that stretches can be joined as the group goes on."""
+    stretches: dict[int, int] = field(default_factory=dict)
+    """How many flows started in each stretch of `step` seconds since 1970."""
+
+    def scope(self) -> Scope:
+        def known(values: list[Any] | None, most: int) -> list[Any] | None:
+            return sorted(values) if values and len(values) < most else None
+
+        timed = sum(self.stretches.values()) == self.count
+        return Scope(
+            first=self.start,
+            last=self.latest if timed else self.end,
+            sources=known(self.sources, COUNTED_ADDRESSES),
+            targets=known(self.targets, COUNTED_ADDRESSES),
+            ports=port_ranges(struct.unpack(f"<{len(self.ports) // 2}H", self.ports)),
+            forms=known(self.forms, _MOST_FORMS),
+        )
+
+    def activity(self) -> Activity | None:
+        if not self.stretches:
+            return None
+        numbers = range(min(self.stretches), max(self.stretches) + 1)
+        flows = [self.stretches.get(number, 0) for number in numbers]
+        return Activity(start=numbers.start * self.step, step=self.step, flows=flows)
 
     @property
     def category(self) -> str:
@@ -72,8 +105,18 @@ class Totals:
         self.sources = _distinct(self.sources, more.sources, COUNTED_ADDRESSES)
         self.targets = _distinct(self.targets, more.targets, COUNTED_ADDRESSES)
         self.evidence = _distinct(self.evidence, more.evidence, _MOST_EVIDENCE)
+        self.forms = self.forms and more.forms and _distinct(self.forms, more.forms, _MOST_FORMS)
+        self._add_stretches(more)
         del more.flows[LISTED_FLOWS - len(self.flows) :]
         self.flows += more.flows
+
+    def _add_stretches(self, more: "Totals") -> None:
+        starts = [(n * each.step, count) for each in (self, more) for n, count in each.stretches.items()]
+        if starts:
+            span = _second(self.latest or 0) - _second(self.start or 0)
+            self.step, self.stretches = 1 << (span // _MOST_STRETCHES).bit_length(), {}
+            for second, count in starts:
+                self.stretches[second // self.step] = self.stretches.get(second // self.step, 0) + count
 
 
 def totals_by_group(flagged: pl.DataFrame) -> Iterator[tuple[int, Totals]]:
@@ -91,6 +134,7 @@ def totals_by_group(flagged: pl.DataFrame) -> Iterator[tuple[int, Totals]]:
     sums = flagged.with_columns(
         pl.col("bytes", "src_bytes").cast(pl.Float64),
         pl.col("dst_port") % 65536,
+        form=flow_form(),
         end=pl.col("time") + pl.col("duration").fill_null(0),
         unanswered=pl.col("state").is_in(UNANSWERED),
         handshakes=pl.col("state").is_in(_ESTABLISHED) & (pl.col("src_packets") >= 3),
@@ -108,7 +152,9 @@ def totals_by_group(flagged: pl.DataFrame) -> Iterator[tuple[int, Totals]]:
         pl.col("score", "time").max(),
         pl.col("duration", "src_bytes", "unanswered").sum(),
         pl.col("company").max(),
+        distinct("form").head(_MOST_FORMS),
     )
+    steps, stretches = _stretches(flagged)
     by_category: dict[int, dict[str, int]] = {}
     for number, name, count in votes.iter_rows():
         by_category.setdefault(number, {})[name] = count
@@ -117,12 +163,35 @@ def totals_by_group(flagged: pl.DataFrame) -> Iterator[tuple[int, Totals]]:
         by_group.setdefault(number, []).append(flow)
     for number, ports, *rest in zip(*(column.to_list() for column in table), strict=True):
         packed = struct.pack(f"<{len(ports)}H", *ports)
-        yield number, Totals(by_category[number], by_group[number], packed, *rest)
+        totals = Totals(by_category[number], by_group[number], packed, *rest)
+        totals.step, totals.stretches = steps.get(number, 1), stretches.get(number, {})
+        yield number, totals
+
+
+def _stretches(flagged: pl.DataFrame) -> tuple[dict[int, int], dict[int, dict[int, int]]]:
+    """Each group's `step` and `stretches`, as `Totals.add` would have them."""
+    second = pl.col("second")
+    span = (second.max() - second.min()).over("group")
+    counts = (
+        flagged.select("group", second=pl.col("time").clip(0, _LAST_SECOND).cast(pl.Int64, strict=False))
+        .drop_nulls()
+        .with_columns(step=pl.lit(2, pl.Int64).pow(64 - (span // _MOST_STRETCHES).bitwise_leading_zeros()))
+        .group_by("group", "step", second // pl.col("step"))
+        .len()
+    )
+    steps, stretches = {}, dict[int, dict[int, int]]()
+    for number, step, stretch, count in counts.iter_rows():
+        steps[number], stretches.setdefault(number, {})[stretch] = step, count
+    return steps, stretches
+
+
+def _second(time: float) -> int:
+    return int(min(max(time, 0), _LAST_SECOND))
 
 
 def _most(one: Any, other: Any) -> Any:
     return other if one is None or (other is not None and other > one) else one
 
 
-def _distinct(known: list[str], more: list[str], most: int) -> list[str]:
+def _distinct(known: list[T], more: list[T], most: int) -> list[T]:
     return known if len(known) >= most or more == known else list(dict.fromkeys(known + more))[:most]

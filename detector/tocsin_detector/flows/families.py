@@ -1,5 +1,6 @@
 """Turns the words in a label column into "benign", an attack family, or no label."""
 
+import re
 import unicodedata
 
 import polars as pl
@@ -7,7 +8,10 @@ import polars as pl
 from tocsin_detector.flows.parsing.cells import each_word
 from tocsin_detector.flows.schema import ATTACK, BENIGN
 
-BENIGN_WORDS = (BENIGN, "normal", "legitimate", "0", "0.0", "false", "no", "false positive", "fp")
+BENIGN_WORDS = (
+    *(BENIGN, "normal", "legitimate", "0", "0.0", "false", "no"),
+    *("false positive", "fp", "false alarm", "false alert", "true negative"),
+)
 ATTACK_WORDS = (ATTACK, "malicious", "anomaly", "abnormal", "1", "1.0", "true", "yes", "true positive", "tp")
 UNLABELLED_WORDS = (
     *("background", "unknown", "unlabelled", "unlabeled"),
@@ -19,7 +23,7 @@ _DASHES = str.maketrans(dict.fromkeys("\u2013\u2014\x96\ufffd", "-"))
 
 def family(word: str) -> str | None:
     word = " ".join(unicodedata.normalize("NFKC", word).translate(_DASHES).split()).rstrip(".")
-    lower = word.lower().replace("_", " ").replace("-p", " p")
+    lower = re.sub(r"_|(?<=[a-z])-(?=[a-z])", " ", word.lower())
     if lower in UNLABELLED_WORDS:
         return None
     return BENIGN if lower in BENIGN_WORDS else ATTACK if lower in ATTACK_WORDS else word

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from tocsin_detector.casebook import CASEBOOK
 from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.schema import FLOW, Schema
 from tocsin_system.settings import read_toml
@@ -119,6 +120,8 @@ class LabelSettings(_Settings):
     ranges: Path | None = None
     """CSV with the column label and any of address, peer, port, start and end."""
     feedback: FeedbackLabels | None = None
+    casebook: Path | None = None
+    """Holds the verdicts of `tocsin console` and `tocsin verdict`. A site's own is read unasked."""
 
 
 class InputSettings(_Settings):
@@ -152,6 +155,11 @@ class InputSettings(_Settings):
 
         return self.model_validate(anchored(self.model_dump()))
 
+    def of_member(self, directory: Path) -> Self:
+        """As they hold in that member's directory."""
+        labels = self.labels.model_copy(update={"casebook": self.labels.casebook or CASEBOOK})
+        return self.model_copy(update={"labels": labels}).relative_to(directory)
+
 
 def input_settings(values: object, origin: str) -> InputSettings:
     try:
@@ -166,4 +174,6 @@ def input_settings(values: object, origin: str) -> InputSettings:
 def load_input_settings(path: Path) -> InputSettings:
     """From a TOML file's `inputs` table, or from the whole file if it has none."""
     document = read_toml(path, FlowError)
+    if "role" in document:
+        return input_settings(document.get("inputs", {}), str(path)).of_member(path.parent)
     return input_settings(document.get("inputs", document), str(path)).relative_to(path.parent)

@@ -122,6 +122,9 @@ class Runner:
                     saved, unsaved = time.monotonic(), False
                 if self.stopping:
                     break
+                if flows:
+                    # Catching up on a backlog may take hours, and a dismissal must not wait for that.
+                    self.reloader.update()
             if problems.problems and time.monotonic() - complained > _COMPLAIN_SECONDS:
                 reason = problems.problems.most_common(1)[0][0]
                 self.notify(f"Skipped {problems.problems.total():,} records, most because {reason}.")

@@ -57,7 +57,9 @@ class StateFile:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self._lock.close()
-            raise DetectorError(f"Another `tocsin detect` is following these logs, with {path}.") from None
+            raise DetectorError(
+                f"Another `tocsin detect` or `console` is following these logs, with {path}."
+            ) from None
 
     def close(self) -> None:
         self._lock.close()

@@ -63,6 +63,7 @@ class InputFile(Message):
         sources = [*(labels.suricata.alerts if labels.suricata else ())]
         sources += [labels.ranges] if labels.ranges else []
         sources += [labels.feedback.file, *labels.feedback.alerts] if labels.feedback else []
+        sources += [labels.casebook] if labels.casebook and labels.casebook.exists() else []
         return [self.file.path, *(file.path for file in find_files(sources))]
 
 

@@ -84,6 +84,11 @@ class NewestSamples:
         """The samples in order of time, and their keyed flows row for row."""
         if (table := self.table()).is_empty():
             raise DetectorError("The logs hold no flows to train on; `tocsin flows` says what they do hold.")
-        keyed = table.drop("inputs", "traces", ORIGIN, strict=False)
-        traces = table["traces"].to_numpy().view(TRACE)[:, 0]
-        return keyed_samples(keyed, table["inputs"].to_numpy()[:, None], traces), keyed
+        return samples_in(table)
+
+
+def samples_in(table: pl.DataFrame) -> tuple[Samples, pl.DataFrame]:
+    """Of some rows of `NewestSamples.table`."""
+    keyed = table.drop("inputs", "traces", ORIGIN, strict=False)
+    traces = table["traces"].to_numpy().view(TRACE)[:, 0]
+    return keyed_samples(keyed, table["inputs"].to_numpy()[:, None], traces), keyed

@@ -10,7 +10,7 @@ from tocsin_detector.flows.batch import Flows
 from tocsin_detector.flows.errors import FlowError
 from tocsin_detector.flows.files import File, find_files
 from tocsin_detector.flows.labels.alerts import flow_key, read_alerts
-from tocsin_detector.flows.labels.feedback import feedback_key, read_feedback
+from tocsin_detector.flows.labels.feedback import Feedback
 from tocsin_detector.flows.labels.range_index import RangeIndex
 from tocsin_detector.flows.labels.ranges import read_ranges
 from tocsin_detector.flows.labels.slips import without_slips
@@ -28,7 +28,7 @@ class Labeller:
         self._ranges = (
             RangeIndex(read_ranges(labels.ranges, settings.timezone, notify)) if labels.ranges else None
         )
-        self._feedback = read_feedback(labels.feedback, notify) if labels.feedback else None
+        self.feedback = Feedback(labels, notify) if labels.feedback or labels.casebook else None
         self._benign_words = settings.mapping.benign if settings.mapping else ()
         self._notify, self._slips = notify, set[str]()
         self._alerts = None
@@ -78,8 +78,8 @@ class Labeller:
             verdicts.append(("suricata", family.is_not_null() | suspect, family))
         if self._ranges is not None:
             verdicts.append(("ranges", *self._ranges.match(table)))
-        if self._feedback is not None:
-            verdicts.append(("feedback", *_look_up(table, feedback_key(), self._feedback)))
+        if self.feedback and self.feedback.rulings and flows.definition == FLOW:
+            verdicts.append(("feedback", *self.feedback.match(table)))
         return verdicts
 
     def _presumed_benign(self, flows: Flows) -> list[tuple[str, pl.Series]]:

@@ -11,10 +11,14 @@ import polars as pl
 from tocsin_detector.flows.batch import Flows
 from tocsin_detector.flows.schema import ATTACK, BENIGN
 
-_MEANT = (BENIGN, "normal", "legitimate", "false", "false positive", "background", "unknown", "unlabelled")
+_MEANT = (
+    *(BENIGN, "normal", "legitimate", "false", "false positive", "false alarm"),
+    *("background", "unknown", "unlabelled"),
+)
 _LIKE_BENIGN = re.compile(
     r"(benign|normal)(\b|_|traffic|flow).*|clean|good|harmless|legit|ok|safe"
-    r"|(no|non|not)[ _-]?(an )?(attack|malicious)"
+    r"|(no|non|not)[ _-]?(an )?(attack|malicious|threat)|false[ _-]?(alarm|alert|pos).*"
+    r"|dismiss(ed)?|ignored?|noise|expected|(white|allow)[ _-]?listed|authori[sz]ed"
 )
 _MAX_WORDS = 1000
 """More than this in one batch are ids, not labels."""

@@ -1,6 +1,5 @@
 """Keeps a site's labels current, and says which spans of time a change to them touches."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,20 +12,18 @@ from tempfile import NamedTemporaryFile
 
 import polars as pl
 
+from tocsin_detector.casebook.database import revision_of
 from tocsin_detector.flows import FlowError, InputSettings
-from tocsin_detector.flows.files import File, find_files, iter_lines, opened
+from tocsin_detector.flows.files import File, find_files
 from tocsin_detector.flows.labels.alerts import MAX_ALERTED_FLOWS, read_alerts
 from tocsin_detector.flows.labels.labeller import Labeller
 from tocsin_detector.flows.labels.ranges import read_ranges
-from tocsin_detector.flows.labels.sheet import read_sheet
 from tocsin_detector.flows.reading import Notify
-from tocsin_detector.flows.settings import FeedbackLabels
 from tocsin_node.learning.archive.catalogue import FOR_EVER, Span
 
 Statement = tuple[str, tuple[Span, ...]]
 """A hash of one range or verdict, and the times that it speaks of."""
 
-_ALERT_ID = re.compile(rb'"alert_id":\s*"([^"]*)"')
 _TIMESTAMP = re.compile(rb'"timestamp":\s*"([^"]*)"')
 _NO_ALERTS = pl.DataFrame(schema={"key": pl.UInt64, "family": pl.String})
 
@@ -74,6 +71,8 @@ class LabelFiles:
     statements: list[Statement]
     versions: dict[Path, tuple[int, int]]
     """Of each file whose change would matter."""
+    casebook: Path | None
+    revision: int
 
     @classmethod
     def read(cls, settings: InputSettings, notify: Notify) -> "LabelFiles":
@@ -82,26 +81,21 @@ class LabelFiles:
         for each in read_ranges(labels.ranges, settings.timezone) if labels.ranges else ():
             span = (-FOR_EVER if each.start is None else each.start, each.end or FOR_EVER)
             statements.append((_hash(each), (span,)))
-        if not labels.feedback:
-            return cls(GatheringLabeller(settings, notify), statements, versions)
-        verdicts = [row for _, row in read_sheet(labels.feedback.file, ("alert_id", "label"))]
-        files = find_files(labels.feedback.alerts) if verdicts else []
-        of_alerts = _versions([file.path for file in files])
-        lines = _judged_alerts(files, {row["alert_id"] for row in verdicts}, notify)
-        for row in verdicts:
-            times = sorted({span for line in lines.get(row["alert_id"], ()) for span in _spans(line)})
-            statements.append((_hash((row["alert_id"], row["label"], times)), tuple(times)))
-        if any(row["alert_id"] not in lines for row in verdicts):
-            versions |= of_alerts | _versions([path for path in labels.feedback.alerts if path.is_dir()])
-        with _file_of([line for each in lines.values() for line in each]) as path:
-            feedback = FeedbackLabels(file=labels.feedback.file, alerts=(path,))
-            return cls(
-                GatheringLabeller(_with_labels(settings, feedback=feedback), notify), statements, versions
-            )
+        sources = labels.feedback.alerts if labels.feedback else ()
+        of_alerts = _versions(sources)
+        with suppress(FlowError, FileNotFoundError):
+            of_alerts |= _versions(file.path for file in find_files(sources))
+        revision, labeller = revision_of(labels.casebook), GatheringLabeller(settings, notify)
+        for ruling in labeller.feedback.rulings if labeller.feedback else ():
+            spans = [(max(a, -FOR_EVER), min(b, FOR_EVER)) for a, b in ruling.alert.periods()]
+            statements.append((_hash(ruling), tuple(spans)))
+        if labeller.feedback and labeller.feedback.missing:
+            versions |= of_alerts
+        return cls(labeller, statements, versions, labels.casebook, revision)
 
     @property
     def stale(self) -> bool:
-        return self.versions != _versions(list(self.versions))
+        return (self.versions, self.revision) != (_versions(list(self.versions)), revision_of(self.casebook))
 
 
 def changed_spans(before: list[Statement], after: list[Statement]) -> list[Span]:
@@ -109,31 +103,6 @@ def changed_spans(before: list[Statement], after: list[Statement]) -> list[Span]
     edits = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
     changed = [each for kind, a, b, c, d in edits if kind != "equal" for each in before[a:b] + after[c:d]]
     return [span for _, spans in changed for span in spans]
-
-
-def _judged_alerts(files: list[File], ids: set[str], notify: Notify) -> dict[str, list[bytes]]:
-    found: dict[str, list[bytes]] = {}
-    for file in files:
-        try:
-            with opened(file) as stream:
-                for line in (
-                    line for lines in iter_lines(stream, file.name) for line in lines.data.splitlines()
-                ):
-                    if (match := _ALERT_ID.search(line)) and (
-                        name := match[1].decode(errors="replace")
-                    ) in ids:
-                        found.setdefault(name, []).append(line[line.find(b"{") :])
-        except (FlowError, FileNotFoundError) as error:
-            notify(f"Passed over, in whole or in part: {error}")
-    return found
-
-
-def _spans(alert: bytes) -> list[Span]:
-    """Around each of its flows, as verdicts go by the millisecond."""
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        times = [flow.get("time") for flow in json.loads(alert)["tocsin"]["flows"]]
-        return [(-FOR_EVER, FOR_EVER) if t is None else (float(t) - 1, float(t) + 1) for t in times]
-    return []
 
 
 def _time_of(event: bytes) -> float | None:
