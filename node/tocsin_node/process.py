@@ -17,6 +17,7 @@ from tocsin_ledger.record.charter import Charter
 from tocsin_node.errors import NodeError
 from tocsin_node.member.directory import Directory
 from tocsin_node.response.service import acting
+from tocsin_node.scorecard.gauges import ScoreCollector
 
 if TYPE_CHECKING:
     from tocsin_node.devices.gateway import Gateway
@@ -75,7 +76,7 @@ def open_traffic(directory: Directory, charter: Charter) -> "Traffic | None":
             charter,
             spec_of(charter),
             [directory.path.resolve() / path for path in settings.traffic.paths],
-            settings.inputs.relative_to(directory.path.resolve()),
+            settings.inputs.of_member(directory.path.resolve()),
             home=home_network(list(settings.traffic.home)),
             flows_per_class=settings.traffic.flows_per_class,
             days=settings.traffic.days,
@@ -123,7 +124,8 @@ def _run(directory: Directory, stop: Event, duties: Callable[[Federation, ExitSt
         address = settings.ipfs.address and multiaddr(settings.ipfs.address, settings.ipfs.swarm_port)
         loop = DutyRunner(federation, [Peers(federation, address).reach_peers, *duties(federation, stack)])
         if settings.monitor.port:
-            stack.enter_context(monitoring(loop, settings.monitor.host, settings.monitor.port))
+            scores = ScoreCollector(directory.model_file, directory.state)
+            stack.enter_context(monitoring(loop, settings.monitor.host, settings.monitor.port, scores))
         if settings.role != "aggregator":
             stack.enter_context(acting(directory, stop))
         log.info(

@@ -59,9 +59,10 @@ class MemberCollector(Collector):
 
 
 @contextmanager
-def monitoring(loop: DutyRunner, host: str, port: int) -> Iterator[None]:
+def monitoring(loop: DutyRunner, host: str, port: int, *more: Collector) -> Iterator[None]:
     registry = CollectorRegistry()
-    registry.register(MemberCollector(loop))
+    for collector in (MemberCollector(loop), *more):
+        registry.register(collector)
     ProcessCollector(registry=registry)
     metrics = make_wsgi_app(registry)
 

@@ -11,6 +11,7 @@ from safetensors.numpy import save
 
 from tocsin_detector.features.behaviour import TRACE
 from tocsin_detector.training.samples import Samples, Split
+from tocsin_detector.training.shares import is_simulated
 from tocsin_ledger.record.charter import Charter
 from tocsin_node.attacks import AttackSetting
 from tocsin_node.attacks.learner import AttackingLearner
@@ -86,12 +87,19 @@ class PreparedTraffic:
     def __init__(self, path: Path, charter: Charter) -> None:
         data = SiteData.load(path)
         self._learner, self._validation = data.learner(charter), data.validation
+        self._training, self._own = data.training, data.test[~is_simulated(data.test)]
 
     def learner(self) -> Learner:
         return self._learner
 
     def validation(self) -> Samples:
         return self._validation
+
+    def training(self) -> Samples:
+        return self._training
+
+    def own_flows(self) -> Samples:
+        return self._own
 
     def read_traffic(self) -> None:
         """There is never anything new."""

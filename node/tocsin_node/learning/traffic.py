@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from tocsin_detector.casebook.database import revision_of
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import feature_names
 from tocsin_detector.features.home_network import HomeNetwork
@@ -32,7 +33,10 @@ SLICE_SECONDS = 60.0
 class Traffic(Protocol):
     def learner(self) -> Learner: ...
     def validation(self) -> Samples: ...
+    def training(self) -> Samples: ...
     def read_traffic(self) -> None: ...
+    def own_flows(self) -> Samples:
+        """For the scorecard, with nothing simulated: benign flows that are not trained on, and incidents."""
 
 
 class LoggedTraffic:
@@ -56,8 +60,9 @@ class LoggedTraffic:
         self._next_read = 0.0
         window = RollingWindow(spec, home, flows_per_class, days)
         self._archive = LogArchive(list(paths), inputs, days, window, log.warning)
+        self._revision = self._archive.labels.revision
         # The archive itself follows changes to ranges and verdicts.
-        read_as = inputs.model_dump(exclude={"labels": {"ranges", "feedback"}})
+        read_as = inputs.model_dump(exclude={"labels": {"ranges", "feedback", "casebook"}})
         conditions = (spec, read_as, home, flows_per_class, days, sorted(paths))
         self._state = state and ArchiveState(state, repr((*conditions, feature_names(spec))))
         if self._state:
@@ -79,11 +84,24 @@ class LoggedTraffic:
     def validation(self) -> Samples:
         return self._samples[1]
 
+    def training(self) -> Samples:
+        return self._samples[0]
+
+    def own_flows(self) -> Samples:
+        return self._own
+
     def read_traffic(self) -> None:
-        if time.monotonic() >= self._next_read and not (self._reader and self._reader.is_alive()):
+        if self._reader and self._reader.is_alive():
+            return
+        if time.monotonic() >= self._next_read or self._has_new_verdicts():
             self._next_read = time.monotonic() + SECONDS_BETWEEN_READS
             self._reader = threading.Thread(target=self._refresh, daemon=True)
             self._reader.start()
+
+    def _has_new_verdicts(self) -> bool:
+        """They are for the next round, so they do not wait for the next reading."""
+        before, self._revision = self._revision, revision_of(self._archive.labels.casebook)
+        return before != self._revision
 
     def _refresh(self) -> None:
         try:
@@ -109,6 +127,7 @@ class LoggedTraffic:
         samples = archive.window.samples()
         if archive.behind and not all(map(len, samples)):
             return None
+        self._own = archive.window.own_flows(*samples)
         log.info(
             "Read the logs: %d samples to train on, %d to validate on. %d flows were new, %s.",
             *map(len, samples),

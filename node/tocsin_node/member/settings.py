@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tocsin_detector.casebook.retention import CaseRetention
 from tocsin_detector.flows.settings import InputSettings
 from tocsin_ledger.governance.documents import Address
 from tocsin_ledger.governance.group_names import GROUP_NAME
@@ -58,6 +59,12 @@ class MonitorSettings(Section):
     port: Port | None = None
 
 
+class DetectSettings(Section):
+    suppress: Path | None = None
+    archive: tuple[Path, ...] = ()
+    """Where the sensor moves its rotated logs, if that is not among the traffic's paths."""
+
+
 class MemberSettings(Section):
     version: Literal[1]
     role: Literal["site", "watcher", "aggregator", "admin"]
@@ -67,6 +74,8 @@ class MemberSettings(Section):
     ipfs: IpfsSettings = IpfsSettings()
     traffic: TrafficSettings = TrafficSettings()
     inputs: InputSettings = InputSettings()
+    detect: DetectSettings = DetectSettings()
+    console: CaseRetention = CaseRetention()
     monitor: MonitorSettings = MonitorSettings()
     sharing: SharingSettings = SharingSettings()
     response: ResponseSettings = ResponseSettings()

@@ -18,6 +18,7 @@ from tocsin_node.rounds.model_in_use import Adoption
 from tocsin_node.rounds.pinning import BlobPinner
 from tocsin_node.rounds.scorer import Scorer
 from tocsin_node.rounds.site import Site
+from tocsin_node.scorecard.keeper import Scorekeeper
 
 
 def node_duties(
@@ -32,7 +33,9 @@ def node_duties(
     stand_in = Aggregator(federation, models, clock)
     spec = spec_of(federation.history.charter)
     adoption = Adoption(federation, models, spec, model_file, traffic.validation if traffic else None)
-    upkeep = [stand_in.move_on, adoption.adopt_model, *([traffic.read_traffic] if traffic else [])]
+    upkeep = [stand_in.move_on, adoption.adopt_model]
+    if traffic:
+        upkeep += [traffic.read_traffic, Scorekeeper(federation, adoption, traffic, state).keep_scorecard]
     if traffic is None or federation.me.role is not Role.SITE:
         return [stand_in.refute_false_model, *upkeep]
 

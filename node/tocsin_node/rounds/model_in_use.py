@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tocsin_detector.errors import DetectorError
-from tocsin_detector.model.file import load_model, save_model
+from tocsin_detector.model.file import Model, load_model, save_model
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.training.samples import Samples
@@ -36,8 +36,7 @@ class Adoption:
     def adopt_model(self) -> None:
         history = self._federation.history
         model = history.model
-        untrained = model.round == 0 and not history.predecessor
-        if untrained or model.hash == self._judged or pin_of(self._path).exists():
+        if self._is_untrained() or self.is_settled():
             return
         weights = self._models.weights(model)
         details = {"round": model.round, "model": model.hash.hex()}
@@ -53,12 +52,30 @@ class Adoption:
         self.adopt_model()
         return self._stored()
 
-    def _stored(self) -> Floats | None:
+    def is_settled(self) -> bool:
+        """Whether there is a trained model, and the site has made up its mind on the newest."""
+        judged = self._federation.history.model.hash == self._judged
+        return not self._is_untrained() and (judged or pin_of(self._path).exists())
+
+    def newest(self) -> Model:
+        return Model(self._spec, self._models.weights(self._federation.history.model))
+
+    def stored(self) -> Model | None:
         try:
             current = load_model(self._path)
         except (FileNotFoundError, DetectorError):
             return None
-        return current.weights if current.spec == self._spec else None
+        return current if current.spec == self._spec else None
+
+    def file_version(self) -> int:
+        return self._path.stat().st_mtime_ns if self._path.exists() else 0
+
+    def _stored(self) -> Floats | None:
+        return current.weights if (current := self.stored()) else None
+
+    def _is_untrained(self) -> bool:
+        history = self._federation.history
+        return history.model.round == 0 and not history.predecessor
 
     def _is_no_worse(self, weights: Floats) -> bool:
         if self._validation is None:

@@ -29,6 +29,7 @@ def status(
     from tocsin_cli.terminal.status import show_status
     from tocsin_ledger.bundle import Bundle
     from tocsin_node.member.status import await_round, status_in, status_of
+    from tocsin_node.scorecard.card import site_score
 
     if path and (group or after_round):
         raise CliError("A bundle stands still; --group and --after-round are for a live federation.")
@@ -43,6 +44,9 @@ def status(
         if after_round:
             await_round(federation, after_round)
         found[name] = {"group": member.settings.ledger.group, **status_of(federation)}
+        if member.settings.role in ("site", "watcher"):
+            score = site_score(member.model_file, member.state, federation.history.model.round)
+            found[name]["scorecard"] = score.model_dump()
     if as_json:
         federations.report_each(True, {name: (each, ()) for name, each in found.items()})
         return

@@ -7,6 +7,8 @@ from typing import Any
 from rich.table import Table
 
 from tocsin_cli.terminal.output import console
+from tocsin_cli.terminal.scorecard import show_scorecard
+from tocsin_node.scorecard.card import SiteScore
 from tocsin_system.text import printable
 
 
@@ -50,6 +52,8 @@ def show_status(status: dict[str, Any]) -> None:
         approvals = ", ".join(proposal["approved_by"]) or "nobody yet"
         print(printable(f"Proposal {proposal['proposal']}: {proposal['change']}. Approved by {approvals}."))
     print("\n".join(status["assurances"]))
+    if "scorecard" in status:
+        show_scorecard(SiteScore.model_validate(status["scorecard"]))
 
 
 def _moment(status: dict[str, Any]) -> str:

@@ -10,12 +10,16 @@ from tocsin_detector.features.home_network import HomeNetwork
 from tocsin_detector.features.windows import Windower
 from tocsin_detector.flows import Flows
 from tocsin_detector.flows.recent import ORIGIN, NewestFlows
+from tocsin_detector.flows.schema import BENIGN
 from tocsin_detector.model.file import load_model
 from tocsin_detector.spec import ModelSpec
 from tocsin_detector.starter import STARTER
-from tocsin_detector.training.newest import NewestSamples, encode
+from tocsin_detector.training.newest import NewestSamples, encode, samples_in
 from tocsin_detector.training.samples import Samples, labelled_samples
+from tocsin_detector.training.shares import PRESUMED
 from tocsin_detector.training.site_samples import drilled_samples
+
+_FLOWS_OF_AN_INCIDENT = 1000
 
 
 class RollingWindow:
@@ -51,6 +55,18 @@ class RollingWindow:
         theirs = table[ORIGIN].is_in(logs)
         self.newest.restore(table.filter(~theirs))
         return int(theirs.sum()) / len(table)
+
+    def own_flows(self, training: Samples, validation: Samples) -> Samples:
+        """The newest fifth of the flows that count as benign, and the start of each incident.
+
+        Validation leaves out the unlabelled flows that the starter flags, so on it the starter would never err.
+        """
+        if not isinstance(self.newest, NewestSamples):
+            return Samples.concatenate([training[training.targets != 0], validation])
+        table, calm = self.newest.table(), pl.col("label").is_in([BENIGN, PRESUMED])
+        newest = calm.cum_sum() > calm.sum() * 4 // 5
+        early = pl.int_range(pl.len()).over("label", "host") < _FLOWS_OF_AN_INCIDENT
+        return samples_in(table.filter(pl.when(calm).then(newest).otherwise(early)))[0]
 
     def samples(self) -> tuple[Samples, Samples]:
         """For training and for validation."""
