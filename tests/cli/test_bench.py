@@ -20,6 +20,7 @@ from tocsin_cli.bench.setup import ScenarioOptions, SplitKind
 from tocsin_cli.bench.simulation import simulate
 from tocsin_cli.errors import CliError
 from tocsin_cli.main import app
+from tocsin_cli.options.outputs import PLOT, RUN_TABLES, check_output
 from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.model.file import load_model
@@ -157,6 +158,11 @@ def test_a_report_gathers_seeds_and_keeps_other_set_ups_apart(logs, small, tmp_p
     assert row["accuracy"] == pytest.approx((first + second) / 2)
     assert row["accuracy_margin"] == pytest.approx(12.706 * abs(first - second) / 2, rel=1e-3)
     assert len(result["files"]) == 7 and all(Path(file).stat().st_size for file in result["files"])
+    for file in result["files"]:
+        check_output(Path(file), RUN_TABLES.get(Path(file).suffix[1:], PLOT))
+    (tmp_path / "report" / "table.csv").write_text("mine")
+    with pytest.raises(CliError, match="left as it is"):
+        command("report", tmp_path / "runs", "--out", tmp_path / "report")
 
 
 def test_a_run_replaces_only_itself_and_names_stay_text(small, tmp_path):

@@ -9,7 +9,6 @@ from tests.detector.traffic import HEADER, model, probes
 from tocsin_cli.bench.rounds import SimulatedFederation
 from tocsin_cli.bench.scenario import build_scenario
 from tocsin_cli.bench.setup import ScenarioOptions
-from tocsin_cli.errors import CliError
 from tocsin_cli.main import app
 from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.features import spec_for
@@ -37,17 +36,6 @@ def test_a_tuned_model_claims_no_ledger_and_exports(tmp_path):
     assert load_model(shared).hash == tuned["shared_hash"]
     exported = run("model", "export", "-m", own, "-o", tmp_path / "own.onnx")
     assert exported["model_hash"].encode() in (tmp_path / "own.onnx").read_bytes()
-
-
-def test_neither_command_overwrites_its_model_or_a_log(tmp_path):
-    shared, log, other = (tmp_path / name for name in ("model.safetensors", "conn.log", "other.log"))
-    for path in (shared, log, other):
-        path.write_text("kept")
-    for out in (shared, log, other):
-        for command in (["tune", log], ["export"]):
-            with pytest.raises(CliError, match="write to another"):
-                run("model", *command, "-m", shared, "-o", out)
-        assert out.read_text() == "kept"
 
 
 @pytest.mark.parametrize("architecture", ["gru", "autoencoder"])

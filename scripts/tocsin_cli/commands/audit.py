@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tocsin_cli.errors import CliError
+from tocsin_cli.options import outputs
 from tocsin_cli.options.bundle import BundleArgument, BundleOrLive, FromOption
 from tocsin_cli.options.directory import DirOption, chosen_path, open_directory
 from tocsin_cli.options.group import GroupOption
@@ -31,6 +32,7 @@ def export(
     from tocsin_ledger.ethereum.abi import to_hex
     from tocsin_node.member.archives import earlier_bundles
 
+    outputs.check_output(path, outputs.BUNDLE)
     member = open_directory(directory)
     federation = member.federation(signing=False, wary=False)
     with earlier_bundles(member, earlier or (), replaced=path) as bundles:

@@ -7,14 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from tocsin_cli.errors import CliError
+from tocsin_cli.options import outputs
 from tocsin_cli.options.detector import (
     HomeOption,
     InputsOption,
-    ModelOrStarter,
     PluginOption,
     open_model,
     read_batches,
 )
+from tocsin_cli.options.site import SiteModelOption, SiteOption, site_defaults
 from tocsin_cli.terminal.output import JsonFlag, counted, report
 from tocsin_detector.starter import STARTER
 from tocsin_system.text import notify
@@ -28,9 +29,11 @@ SHOWN = 20
 @app.command()
 def calibrate(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Your own traffic, from a time with no incident.")
-    ],
-    model: ModelOrStarter = STARTER,
+        list[Path] | None,
+        typer.Argument(metavar="FILE...", help="Your own traffic, from a time with no incident."),
+    ] = None,
+    model: SiteModelOption = None,
+    directory: SiteOption = None,
     alerts_per_day: Annotated[
         float | None,
         typer.Option(help=f"The most alerts a day that such traffic may raise. Default: {ALERTS_A_DAY}."),
@@ -61,26 +64,27 @@ def calibrate(
         raise CliError("Give either --false-alarm-rate or --alerts-per-day.")
     if alerts_per_day is not None and not 0 < alerts_per_day < float("inf"):
         raise CliError("--alerts-per-day must be a number above 0.")
-    if (
-        output
-        and output.exists()
-        and any(path.exists() and output.samefile(path) for path in (*files, model))
-    ):
-        raise CliError(f"{output} is also an input; write the calibration to another file.")
+    site = site_defaults(directory, inputs, model, home, allow_plugin)
+    files, model = files or site.logs, site.awaited_model or site.model
+    if not files:
+        raise CliError("Give the logs to calibrate on.")
     rate = _rate(false_alarm_rate) if false_alarm_rate else None
-    loaded = open_model(model, allow_plugin)
+    loaded = open_model(site.model, site.plugins)
 
     from tocsin_detector.alerts.calibration import Budget, Calibration, beside
     from tocsin_detector.features.home_network import home_network
     from tocsin_detector.flows.schema import FLOW
 
+    path = output or (Path("starter.calibration") if model == STARTER else beside(model))
+    outputs.check_output(path, outputs.CALIBRATION, files)
     if not (rate or alerts_per_day):
         # A table's rows have no times.
         rate, alerts_per_day = (None, ALERTS_A_DAY) if loaded.spec.flow_schema == FLOW.name else (0.01, None)
     budget = Budget(false_alarm_rate=rate, alerts_per_day=alerts_per_day, unfamiliar=unfamiliar)
-    calibration = Calibration.gather(loaded, read_batches(files, inputs), budget, home_network(home), flows)
+    calibration = Calibration.gather(
+        loaded, read_batches(files, site.inputs), budget, home_network(site.home), flows
+    )
     fit = calibration.fit(loaded)
-    path = output or (Path("starter.calibration") if model == STARTER else beside(model))
     calibration.save(path)
     if not fit.enough:
         needed = f"{1 / rate:,.0f} flows" if rate else f"{24 / (alerts_per_day or 1):.3g} hours of traffic"

@@ -58,7 +58,8 @@ def run(
 
     start_logging()
     rules = response.controller.suppress and member.path / response.controller.suppress
-    files = PolicyFiles(model, None, rules, member.path / WATCHLIST_FILE)
+    casebook = settings.inputs.of_member(member.path).labels.casebook
+    files = PolicyFiles(model, None, rules, member.path / WATCHLIST_FILE, casebook)
     reloader = Reloader(files, None, home_network(list(settings.traffic.home)), log.info)
     alerts = AlertFile(member.path / settings.sharing.alerts, None)
     runner = Runner(reloader.stream, FORMATS["eve"], alerts, reloader, log.info)

@@ -6,28 +6,25 @@ import signal
 import sys
 from contextlib import closing
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tocsin_cli.errors import CliError
+from tocsin_cli.options import outputs
 from tocsin_cli.options.detector import (
     HomeOption,
     InputsOption,
-    ModelOrStarter,
     PluginOption,
-    input_settings,
     open_model,
 )
+from tocsin_cli.options.site import SiteModelOption, SiteOption, site_defaults
 from tocsin_cli.options.workers import JobsOption, SchedulerOption, is_asked
-from tocsin_detector.starter import STARTER
 from tocsin_system.text import notify
 
 if TYPE_CHECKING:
-    from tocsin_detector.flows import Flows, InputSettings
-    from tocsin_detector.live.flow_reader import FlowReader
+    from tocsin_detector.flows import InputSettings
     from tocsin_detector.live.runner import Runner
 
 app = typer.Typer()
@@ -50,7 +47,8 @@ def detect(
         list[Path] | None,
         typer.Argument(metavar="FILE...", help="Logs, captures, tables or directories; - is standard input."),
     ] = None,
-    model: ModelOrStarter = STARTER,
+    model: SiteModelOption = None,
+    directory: SiteOption = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep reading as text logs grow and rotate.")
     ] = False,
@@ -86,7 +84,8 @@ def detect(
     jobs: JobsOption = None,
 ) -> None:
     """Raise grouped, explained alerts on flows, one to a line."""
-    files = files or []
+    site = site_defaults(directory, inputs, model, home, allow_plugin)
+    files = files or ([] if interface else site.logs)
     piped = Path("-") in files
     if bool(files) == bool(interface):
         raise CliError("Give either files to read (- for standard input) or --interface.")
@@ -98,26 +97,26 @@ def detect(
         raise CliError("--scheduler and --jobs are for files that are complete, not for live input.")
     if (state or archive) and not follow:
         raise CliError("--state and --archive need --follow.")
-    if (
-        output
-        and output.exists()
-        and any(path.exists() and output.samefile(path) for path in (*files, model))
-    ):
-        raise CliError(f"{output} is also an input; write the alerts to another file.")
+    format_name = alert_format or ("cef" if syslog else "eve")
+    outputs.check_output(output, outputs.ALERTS[format_name], files)
+    outputs.check_output(state, outputs.FOLLOW_STATE)
+    if output and state and output.resolve() == state.resolve():
+        raise CliError("--output and --state need a file each.")
     from tocsin_detector.features.home_network import home_network
 
-    settings, given_home = input_settings(inputs), home_network(home)
-    open_model(model, allow_plugin)
+    settings, given_home = site.unlabelled(), home_network(site.home)
+    open_model(site.model, site.plugins)
 
     from tocsin_detector.alerts import formats, sinks
     from tocsin_detector.flows import iter_flows, iter_interface
+    from tocsin_detector.live.flow_reader import telling_reader
     from tocsin_detector.live.follower import LogFollower
-    from tocsin_detector.live.reloader import PolicyFiles, Reloader
+    from tocsin_detector.live.reloader import Reloader
     from tocsin_detector.live.runner import Runner
     from tocsin_detector.live.state import StateFile
 
-    reloader = Reloader(PolicyFiles(model, calibration, suppress, watchlist), threshold, given_home, notify)
-    chosen = formats.FORMATS[alert_format or ("cef" if syslog else "eve")]
+    reloader = Reloader(site.policy(calibration, suppress, watchlist), threshold, given_home, notify)
+    chosen = formats.FORMATS[format_name]
     sink: sinks.Sink = sinks.StandardOutput(chosen.header)
     if syslog:
         sink = sinks.Syslog(syslog)
@@ -134,7 +133,7 @@ def detect(
                 runner.follow(
                     journal,
                     lambda place: LogFollower(
-                        files, archive or [], partial(_log_reader(), settings), place, notify
+                        files, archive or site.archives, telling_reader(settings, notify), place, notify
                     ),
                 )
         elif is_asked(scheduler, jobs):
@@ -149,22 +148,6 @@ def detect(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return
     _summarise(runner, with_lines=not follow)
-
-
-def _log_reader() -> "type[FlowReader]":
-    from tocsin_detector.flows.omissions import Omissions
-    from tocsin_detector.live.flow_reader import FlowReader
-
-    omissions = Omissions(followed=True)
-
-    class TellingReader(FlowReader):
-        def feed(self, lines: bytes) -> "Flows | None":
-            flows = super().feed(lines)
-            for sentence in omissions.see(flows) if flows else ():
-                notify(sentence)
-            return flows
-
-    return TellingReader
 
 
 def _read_files(

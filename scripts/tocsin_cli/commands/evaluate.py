@@ -9,12 +9,11 @@ from tocsin_cli.errors import CliError
 from tocsin_cli.options.detector import (
     HomeOption,
     InputsOption,
-    ModelOrStarter,
     NetworksOption,
     PluginOption,
-    input_settings,
     open_model,
 )
+from tocsin_cli.options.site import SiteModelOption, SiteOption, site_defaults
 from tocsin_cli.options.workers import JobsOption, SchedulerOption, is_asked
 from tocsin_cli.terminal.output import JsonFlag, console, print_json
 from tocsin_detector.starter import STARTER
@@ -33,7 +32,8 @@ def evaluate(
     files: Annotated[
         list[Path] | None, typer.Argument(metavar="FILE...", help="Labelled logs or tables.")
     ] = None,
-    model: ModelOrStarter = STARTER,
+    model: SiteModelOption = None,
+    directory: SiteOption = None,
     networks: NetworksOption = None,
     last_quarter: Annotated[
         bool,
@@ -47,6 +47,8 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Score a model on labelled flows, or on the incidents and benign pairs of many networks."""
+    site = site_defaults(directory, inputs, model, home, allow_plugin)
+    files = files or ([] if networks else site.logs)
     if bool(files) == bool(networks):
         raise CliError("Give either labelled files or --networks.")
     if networks and (last_quarter or inputs or scheduler):
@@ -58,12 +60,12 @@ def evaluate(
     from tocsin_detector.parallel.files import logs_of, processes_for
     from tocsin_detector.parallel.pool import open_pool
 
-    loaded, given_home = open_model(model, allow_plugin), home_network(home)
+    loaded, given_home = open_model(site.model, site.plugins), home_network(home if networks else site.home)
     Scorer(loaded).check()
     if networks:
         _field_test(loaded, networks, given_home, as_json)
         return
-    logs = logs_of(files or [], input_settings(inputs))
+    logs = logs_of(files, site.inputs)
     worthwhile = processes_for(logs, asked=is_asked(scheduler, jobs))
     with open_pool(scheduler, jobs, worthwhile=worthwhile) as pool:
         outcomes, unlabelled, tally = try_on(pool, logs, loaded, given_home, last_quarter=last_quarter)

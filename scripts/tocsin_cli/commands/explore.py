@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tocsin_cli.errors import CliError
+from tocsin_cli.options import outputs
 from tocsin_cli.options.directory import DirOption, open_directory
 from tocsin_cli.terminal.output import JsonFlag, report
 
@@ -42,8 +43,7 @@ def explore(
 
     if not host.strip():
         raise CliError("--host needs an address; 0.0.0.0 listens on all of them.")
-    if bundle and report_file and report_file.exists() and report_file.samefile(bundle):
-        raise CliError("The report would replace the bundle; give --report another file.")
+    outputs.check_output(report_file, outputs.LEDGER_REPORT)
     source = bundle or open_directory(directory)
     if report_file or as_json:
         watch = watch_of(source)

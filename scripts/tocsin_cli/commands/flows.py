@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tocsin_cli.errors import CliError
+from tocsin_cli.options.site import SiteOption, site_defaults
 from tocsin_cli.terminal.output import JsonFlag, console, print_json
 from tocsin_system.text import printable
 
@@ -25,6 +26,7 @@ def flows(
         list[Path] | None,
         typer.Argument(metavar="FILE...", help="Logs, captures, tables or directories; - is standard input."),
     ] = None,
+    directory: SiteOption = None,
     inputs: Annotated[
         Path | None,
         typer.Option(help="TOML with label sources or a column mapping, such as a site's settings."),
@@ -45,14 +47,16 @@ def flows(
     from tocsin_detector.flows import iter_flows, iter_interface
     from tocsin_detector.flows.summary import Summary
 
+    site = site_defaults(directory, inputs)
+    files = files or ([] if interface else site.logs)
     if bool(files) == bool(interface):
         raise CliError("Give either files to read or --interface.")
-    settings = _settings(inputs, label_column, ranges, suricata_alerts, timezone)
+    settings = _settings(site.inputs, label_column, ranges, suricata_alerts, timezone)
     notes: list[str] = []
     if interface:
         batches = iter_interface(interface, settings, seconds=seconds)
     else:
-        batches = iter_flows(files or [], settings, notes.append)
+        batches = iter_flows(files, settings, notes.append)
     total, each = Summary(), dict[str, Summary]()
     for batch in batches:
         total.add(batch)
@@ -65,11 +69,11 @@ def flows(
 
 
 def _settings(
-    path: Path | None, column: str | None, ranges: Path | None, suricata: bool, timezone: str | None
+    given: "InputSettings", column: str | None, ranges: Path | None, suricata: bool, timezone: str | None
 ) -> "InputSettings":
-    from tocsin_detector.flows.settings import InputSettings, input_settings, load_input_settings
+    from tocsin_detector.flows.settings import input_settings
 
-    values: dict[str, Any] = (load_input_settings(path) if path else InputSettings()).model_dump()
+    values: dict[str, Any] = given.model_dump()
     labels = values["labels"]
     labels["column"] = column or labels["column"]
     labels["ranges"] = ranges or labels["ranges"]

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tocsin_cli.errors import CliError
+from tocsin_cli.options import outputs
 from tocsin_cli.options.bundle import BundleOrLive, FromOption
 from tocsin_cli.options.detector import (
     HomeOption,
@@ -55,11 +56,11 @@ def pull(
 
     if bundle and (out is None or earlier):
         raise CliError("A model from a bundle needs --out, and no --from.")
+    outputs.check_output(out, outputs.MODEL)
     path, pinned = out or open_directory(directory).model_file, out is None and number is not None
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         blobs: BlobSource
         if bundle:
-            _refuse_to_overwrite(path, [bundle], kind=".safetensors")
             blobs = source = stack.enter_context(Bundle(bundle))
             history = source.history()
         else:
@@ -116,7 +117,8 @@ def starter(
     from tocsin_detector.starter import CARD, STARTER
     from tocsin_system.files import write_durably
 
-    _refuse_to_overwrite(out, [], kind=".safetensors")
+    outputs.check_output(out, outputs.MODEL)
+    outputs.check_output(networks and out.with_name(CARD.name), outputs.CARD)
     card = CARD
     if networks:
         from tocsin_detector.evaluation.networks import read_index
@@ -125,8 +127,6 @@ def starter(
 
         model = build_starter(captures := read_index(networks))
         text, card = card_of(model, captures).encode(), out.with_name(CARD.name)
-        if card.exists() and not card.read_bytes().startswith(text.splitlines()[0]):
-            raise CliError(f"{card} is not a starter's card; write to another folder.")
         write_durably(card, text)
     else:
         model = load_model(STARTER)
@@ -152,7 +152,7 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Fine-tune a copy of the shared model on your own flows. Nothing leaves the site."""
-    _refuse_to_overwrite(out, [model, *files], kind=".safetensors")
+    outputs.check_output(out, outputs.MODEL, [model])
     shared = open_model(model, allow_plugin)
 
     from tocsin_detector.evaluation.samples import evaluate
@@ -205,7 +205,7 @@ def export(
     model: ModelOption, out: OutOption, allow_plugin: PluginOption = None, as_json: JsonFlag = False
 ) -> None:
     """Write a model as ONNX, checked against onnxruntime."""
-    _refuse_to_overwrite(out, [model], kind=".onnx")
+    outputs.check_output(out, outputs.ONNX)
     loaded = open_model(model, allow_plugin)
 
     from tocsin_detector.features import feature_names
@@ -227,12 +227,3 @@ def export(
         f"In:  windows (flows, {spec.window}, {len(features)}).",
         f"Out: probabilities of {', '.join(spec.classes)}; score, the log-odds of an attack.",
     )
-
-
-def _refuse_to_overwrite(out: Path, sources: list[Path], kind: str) -> None:
-    if not out.exists():
-        return
-    if any(path.exists() and out.samefile(path) for path in sources):
-        raise CliError(f"{out} is also an input; write to another file.")
-    if out.suffix != kind:
-        raise CliError(f"{out} exists and is no {kind} file; write to another.")

@@ -10,6 +10,7 @@ import typer
 
 from tocsin_cli.bench.setup import DEFAULT_ROUNDS, ScenarioOptions
 from tocsin_cli.errors import CliError
+from tocsin_cli.options import outputs
 from tocsin_cli.options import scenario as options
 from tocsin_cli.options import sweep as sweeps
 from tocsin_cli.options.detector import NetworksOption
@@ -156,8 +157,12 @@ def report(
 
     groups = summary.grouped(records.read_runs(runs))
     rows, text = [tables.numbers(group) for group in groups], tables.markdown(groups)
+    files = [out / f"table.{suffix}" for suffix in outputs.RUN_TABLES]
+    for file, kind in zip(files, outputs.RUN_TABLES.values(), strict=True):
+        outputs.check_output(file, kind)
+    for file in (*out.glob("results-[0-9]*.png"), *out.glob("rounds-[0-9]*.png")):
+        outputs.check_output(file, outputs.PLOT)
     out.mkdir(parents=True, exist_ok=True)
-    files = [out / f"table.{suffix}" for suffix in ("md", "tex", "csv")]
     files[0].write_text(text, encoding="utf-8")
     files[1].write_text(tables.latex(groups), encoding="utf-8")
     records.write_csv(files[2], rows)

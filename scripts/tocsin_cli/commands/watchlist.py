@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tocsin_cli.errors import CliError
+from tocsin_cli.options import outputs
 from tocsin_cli.options.directory import DirOption, open_directory
 from tocsin_cli.terminal.output import JsonFlag
 from tocsin_system.text import printable
@@ -48,8 +49,10 @@ def watchlist(
 
     if as_json and list_format not in (None, ListFormat.JSON):
         raise CliError("Give either --json or --format.")
+    list_format = ListFormat.JSON if as_json else list_format or ListFormat.TEXT
+    outputs.check_output(output, outputs.WATCH_LISTS[list_format])
     found, unread, notes = _derive(open_directory(directory))
-    match ListFormat.JSON if as_json else list_format:
+    match list_format:
         case ListFormat.JSON:
             text = json.dumps(found.model_dump(mode="json", exclude={"peers"}) | {"unread": unread}, indent=2)
         case ListFormat.STIX:

@@ -13,12 +13,6 @@ if TYPE_CHECKING:
     from tocsin_detector.model.file import Model
 
 ModelOption = Annotated[Path, typer.Option("--model", "-m", metavar="FILE", help="A model.safetensors file.")]
-ModelOrStarter = Annotated[
-    Path,
-    typer.Option(
-        "--model", "-m", metavar="FILE", help="A model.safetensors file.", show_default="the starter"
-    ),
-]
 NetworksOption = Annotated[
     Path | None,
     typer.Option(
@@ -53,13 +47,13 @@ def input_settings(path: Path | None) -> "InputSettings":
     return load_input_settings(path) if path else InputSettings()
 
 
-def read_batches(files: list[Path], inputs: Path | None) -> Iterator["Flows"]:
+def read_batches(files: list[Path], settings: "InputSettings") -> Iterator["Flows"]:
     """Says what was skipped once the last batch has been taken."""
     from tocsin_detector.flows import iter_flows
     from tocsin_detector.flows.batch import Tally
 
     tally = Tally()
-    for flows in iter_flows(files, input_settings(inputs), notify):
+    for flows in iter_flows(files, settings, notify):
         tally.add(flows.tally)
         yield flows
     for problem in tally.describe_problems():

@@ -93,7 +93,9 @@ def prepare(directory: Path, **choices: Any) -> DevnetSettings:
         if chosen.get("chain", before["chain"]) != before["chain"]:
             raise ServiceError(f"The ledger in {directory} is {before['chain']}'s: choose another --dir.")
     else:
-        if taken := [n for n in (FAUCET_KEY, SWARM_KEY, JOURNAL, "ipfs") if (directory / n).exists()]:
+        if taken := [
+            n for n in (FAUCET_KEY, SWARM_KEY, JOURNAL, "ipfs", "devnet.json") if (directory / n).exists()
+        ]:
             raise ServiceError(f"{directory} holds {taken[0]} but no {SETTINGS}: choose another --dir.")
         key = coincurve.PrivateKey()
         ports = {name: free_port() for name in ("rpc_port", "ipfs_port", "swarm_port")}

@@ -1,0 +1,1 @@
+"""A site's own view: its hosts, alerts, verdicts and scorecard."""
