@@ -11,10 +11,11 @@ from functools import cache
 import pytest
 
 from tests.detector.casework import CALLER, DAY, HOME, SCANNER, calls, lines_on, scan
-from tests.detector.traffic import flows_of, probes
+from tests.detector.traffic import flows_of, probe, probes
 from tocsin_detector.casebook.casebook import Casebook
 from tocsin_detector.casebook.database import labels_in, revision_of, transaction
 from tocsin_detector.casebook.reading import PAGE, STATES, CaseReader
+from tocsin_detector.detector import Detector
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features.home_network import home_network
 from tocsin_detector.live.reloader import PolicyFiles, Reloader
@@ -94,6 +95,18 @@ def test_a_running_detector_heeds_a_dismissal_at_once_and_still_hears_the_rest(b
     assert heard(2) == {"10.0.0.8", "198.18.0.2"}
     book.judge("alert-0000", None)
     assert heard(4) == {SCANNER, "10.0.0.8", "198.18.0.2"}
+
+
+def test_dismissing_a_crowd_silences_the_next_crowd_but_no_inside_host(book):
+    def crowd(network):
+        return "".join(probe(n / 9, f"{network}.{n // 9}", port=1024 + n) for n in range(1800))
+
+    book.write([line := max(lines_on(crowd("198.18.1")), key=len)])
+    rule = book.judge(json.loads(line)["tocsin"]["alert_id"], "benign").rule
+    assert str(rule).startswith(f"inbound traffic to {CALLER} that")
+    detector = Detector.load(home=home_network([HOME]))
+    assert not detector.alerts(flows_of(crowd("198.18.2")), [rule])
+    assert detector.alerts(flows_of(crowd("10.0.2")), [rule])
 
 
 def test_a_verdict_follows_its_alert_as_it_grows_and_a_repeat_changes_nothing(book):

@@ -22,6 +22,8 @@ def alerts_of(*lines, **options):
         ('src = ["2001:db8::/32", "198.18.1.1"]\ndst_port = 22', ["198.18.0.1", "2001:db8::1"]),
         ('transport = ["UDP", "GRE"]', ["198.18.0.1", "198.18.1.1", "2001:db8::1"]),
         ('transport = "TCP"\ncategory = "Attack"', []),
+        ('direction = "Inbound"\nsrc = "198.18.0.0/24"', ["198.18.1.1", "2001:db8::1"]),
+        ('direction = "outbound"', ["198.18.0.1", "198.18.1.1", "2001:db8::1"]),
         ('transport = "tcp"\nuntil = 2023-11-14', []),
         ('category = "attack"\nuntil = 2023-11-13', ["198.18.0.1", "198.18.1.1", "2001:db8::1"]),
     ],
@@ -94,7 +96,9 @@ def test_many_rules_suppress_what_each_would_alone(seed):
         for src, dst, number, category, when in rows
     ]
     flagged = pl.DataFrame(rows, ["src_addr", "dst_addr", "dst_port", "category", "time"], orient="row")
-    flagged = flagged.with_columns(pl.col("dst_port").cast(pl.Int32), transport=pl.lit("tcp"), protocol=6)
+    flagged = flagged.with_columns(
+        pl.col("dst_port").cast(pl.Int32), transport=pl.lit("tcp"), protocol=6, direction=0
+    )
     assert RuleIndex(rules).suppresses(flagged).to_list() == expected and 0 < sum(expected) < len(rows)
 
 

@@ -3,12 +3,15 @@
 import itertools
 import json
 import random
+import time
 
 import polars as pl
 import pytest
 
-from tests.detector.casework import SCANNER, alerts_on, browsing, calls, lines_on, scan
-from tests.detector.traffic import HEADER, flag_all, flows_of, probe, talk
+from tests.detector.casework import CALLER, HOME, SCANNER, alerts_on, browsing, calls, lines_on, scan
+from tests.detector.traffic import HEADER, beacon, flag_all, flows_of, probe, talk
+from tocsin_detector.detector import Detector
+from tocsin_detector.features.home_network import home_network
 from tocsin_detector.flows import FlowError, InputSettings, read_flows
 from tocsin_detector.flows.families import family
 from tocsin_detector.flows.labels.scope import MOST_PORT_RANGES, port_ranges, rows_within
@@ -91,6 +94,22 @@ def test_a_channels_scope_leaves_out_the_hosts_other_peers():
     table = flows_of(calls(), browsing(src="10.0.0.5")).table
     ((_, rows),) = rows_within([alert.scope], table)
     assert len(rows) == alert.count and set(table[rows]["dst_port"]) == {4443}
+
+
+def test_a_live_alert_covers_the_flows_that_come_before_its_next_summary(monkeypatch):
+    stream, now = Detector.load(home=home_network([HOME])).stream(), time.time()
+
+    def told(log, later):
+        assert not list(stream.feed(flows_of(log)))
+        monkeypatch.setattr(time, "time", lambda: now + later)
+        return {alert.lead.src_addr: alert for alert in stream.groups.announce()}
+
+    first = told(scan() + calls(), 0)
+    assert not told(scan(100, start=150) + beacon(20, start=150 * 62), 6)
+    ((_, rows),) = rows_within([first[CALLER].scope], flows_of(beacon(20, start=150 * 62)).table)
+    assert len(rows) == 20
+    monkeypatch.setattr(time, "time", lambda: now + 40)
+    assert [alert.count for alert in stream.groups.announce()] == [first[SCANNER].count + 100]
 
 
 def test_port_ranges_cover_every_port_and_are_exact_while_they_are_few():

@@ -31,6 +31,8 @@ _REMINDER_SECONDS = 6 * 3600
 """So that a host that never falls quiet is heard of again."""
 _REVIEW_SECONDS = 5
 """How often the groups that took no flow are looked at."""
+_GAPS = 10
+"""A group has stopped once it has been silent for this many of its usual gaps."""
 _SUSTAINED = 10
 """A group that reaches this many flows says so at once: it is no stray flow, and may need blocking."""
 
@@ -59,11 +61,18 @@ class OpenAlert:
         count, reported = self.totals.count, self.standing.reported
         if reported < _SUSTAINED <= count:
             return True
+        # A burst that is over is told in full, since a verdict reaches only what has been told.
+        gap = ((self.totals.latest or 0) - (self.totals.start or 0)) / count
+        if count > reported >= _SUSTAINED and now - self.standing.touched > max(
+            _SUMMARY_SECONDS, _GAPS * gap
+        ):
+            return True
         wait = _SUMMARY_SECONDS if count >= 2 * reported else _REMINDER_SECONDS
         return count > reported and now - self.standing.reported_at > wait
 
-    def report(self, now: float, names: dict[str, str]) -> Alert:
+    def report(self, now: float, names: dict[str, str], *, ended: bool) -> Alert:
         totals, standing = self.totals, self.standing
+        ahead = 0 if ended else min(standing.span.idle, _REMINDER_SECONDS)
         alert = self.opening.model_copy(
             update={
                 "category": totals.category,
@@ -79,7 +88,7 @@ class OpenAlert:
                 "peak": totals.peak,
                 "peer_name": names.get(self.opening.peer or ""),
                 "evidence": list(totals.evidence),
-                "scope": totals.scope() if self.opening.grouped_by != "flow" else None,
+                "scope": totals.scope(ahead) if self.opening.grouped_by != "flow" else None,
                 "activity": totals.activity(),
                 "is_summary": bool(standing.reported),
             }
@@ -177,7 +186,7 @@ class OpenAlerts:
         self._stirred.clear()
         for number in due:
             self._note_change(number)
-        return [*ended, *self._alerts([self._groups[number] for number in due])]
+        return [*ended, *self._alerts([self._groups[number] for number in due], ended=False)]
 
     def finish(self, most: int | None = None) -> list[Alert]:
         """Ends all the groups, or the `most` oldest."""
@@ -211,11 +220,13 @@ class OpenAlerts:
         for number in closed:
             self._note_change(number)
         groups = [self._groups.pop(number) for number in sorted(closed)]
-        return self._alerts([group for group in groups if group.totals.count > group.standing.reported])
+        return self._alerts(
+            [group for group in groups if group.totals.count > group.standing.reported], ended=True
+        )
 
-    def _alerts(self, groups: list[OpenAlert]) -> list[Alert]:
+    def _alerts(self, groups: list[OpenAlert], *, ended: bool) -> list[Alert]:
         now, names = time.time(), self._names.read() if groups else {}
-        return [group.report(now, names) for group in groups]
+        return [group.report(now, names, ended=ended) for group in groups]
 
 
 def _openings(

@@ -15,6 +15,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from tocsin_detector.alerts.formats import PROTOCOLS
 from tocsin_detector.errors import DetectorError
+from tocsin_detector.features.flow import DIRECTIONS
 from tocsin_detector.features.home_network import AddressColumns, Cuts, Subnets, numbers_of
 from tocsin_detector.flows.schema import ATTACK
 from tocsin_detector.kinds import KINDS, SUSPICIOUS
@@ -26,6 +27,7 @@ Texts = Annotated[tuple[str, ...], _one_or_more]
 Ports = Annotated[tuple[Annotated[int, Field(ge=0, le=65535)], ...], _one_or_more]
 Transport = Annotated[Literal["tcp", "udp", "icmp", "other", "ipv6-icmp", "gre", "esp", "sctp"], _any_case]
 """A flow's transport, or its protocol as alerts name it."""
+Direction = Annotated[Literal["transit", "outbound", "inbound", "internal", "multicast"], _any_case]
 
 _NAMED = 5
 _REMEMBERED = 1 << 15
@@ -42,13 +44,14 @@ class Rule(BaseModel):
     dst_port: Ports = ()
     transport: Annotated[tuple[Transport, ...], _one_or_more] = ()
     category: Annotated[tuple[Annotated[str, _any_case], ...], _one_or_more] = ()
+    direction: Annotated[tuple[Direction, ...], _one_or_more] = ()
     until: date | None = None
     """The last day, in UTC and by the flow's own time, on which the rule holds."""
     reason: str = ""
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
-        if not (self.src or self.dst or self.dst_port or self.transport or self.category):
+        if not (self.src or self.dst or self.dst_port or self.transport or self.category or self.direction):
             raise ValueError("a rule with no condition would suppress everything")
         try:
             for text in (*self.src, *self.dst):
@@ -63,9 +66,8 @@ class Rule(BaseModel):
             return f"{lead}{', '.join(map(str, some))}{' or ' * bool(some)}{last}" if values else ""
 
         ends = either(" from ", self.src) + either(" to ", self.dst) + either(" on port ", self.dst_port)
-        return (
-            f"traffic{ends}{either(' over ', self.transport)}{either(' that is flagged as ', self.category)}"
-        )
+        how = either(" over ", self.transport) + either(" that is flagged as ", self.category)
+        return f"{either('', self.direction)} traffic{ends}{how}".lstrip()
 
 
 class _File(BaseModel):
@@ -95,15 +97,17 @@ class RuleIndex:
         self._sources, self._targets = _Ranges([r.src for r in rules]), _Ranges([r.dst for r in rules])
         ports, transports = _Words([r.dst_port for r in rules]), _Words([r.transport for r in rules])
         kinds = _Words([r.category + (*KINDS, SUSPICIOUS) * (ATTACK in r.category) for r in rules])
+        directions = _Words([[DIRECTIONS.index(each) for each in r.direction] for r in rules])
         last_days = np.array([rule.until.toordinal() - _EPOCH if rule.until else np.inf for rule in rules])
         self._ports = pl.Series(ports.named, dtype=pl.Int32).implode()
         lookups: tuple[Callable[..., int], ...] = (
             self._sources.allowing,
             self._targets.allowing,
             ports.allowing,
-            lambda transport, protocol, category, day: (
+            lambda transport, protocol, category, direction, day: (
                 transports.allowing(transport, PROTOCOLS.get(protocol, "").lower())
                 & kinds.allowing(category.lower())
+                & directions.allowing(direction)
                 & _bits(last_days >= day)
             ),
         )
@@ -119,6 +123,7 @@ class RuleIndex:
             "transport",
             "protocol",
             "category",
+            "direction",
             pl.col("time").fill_null(time.time()) // 86_400,
         )
         distinct, (source, target, port, others) = cases.unique(), self._lookups

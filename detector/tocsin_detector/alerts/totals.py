@@ -57,7 +57,7 @@ class Totals:
     stretches: dict[int, int] = field(default_factory=dict)
     """How many flows started in each stretch of `step` seconds since 1970."""
 
-    def scope(self) -> Scope:
+    def scope(self, ahead: float) -> Scope:
         def known(values: list[Any] | None, most: int) -> list[Any] | None:
             return sorted(values) if values and len(values) < most else None
 
@@ -65,6 +65,7 @@ class Totals:
         return Scope(
             first=self.start,
             last=self.latest if timed else self.end,
+            ahead=ahead,
             sources=known(self.sources, COUNTED_ADDRESSES),
             targets=known(self.targets, COUNTED_ADDRESSES),
             ports=port_ranges(struct.unpack(f"<{len(self.ports) // 2}H", self.ports)),

@@ -1,7 +1,7 @@
 """An alert as the casebook reads it back from its EVE line: whose it is, how grave, and what its like is."""
 
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -106,14 +106,24 @@ class CaseEntry(BaseModel):
             category = PROBING
         sources = scope.sources or sorted({flow.src_addr for flow in details.flows if flow.src_addr})
         targets = scope.targets or sorted({flow.dst_addr for flow in details.flows if flow.dst_addr})
-        # A scanner's targets differ from run to run. But a host's channels to other peers must still be heard.
-        if len(targets) > _FEW and not is_channel and details.category != WATCHED:
+        direction: tuple[Any, ...] = ()
+        if self.from_outside and details.grouped_by in ("target", "overflow"):
+            # The next crowd will be of other sources. What inside hosts do to these targets is still heard.
+            sources, direction = [], (details.direction,)
+        elif len(targets) > _FEW and not is_channel and details.category != WATCHED:
+            # A scanner's targets differ from run to run. But a host's channels to other peers must still be heard.
             targets = []
         ranges = scope.ports if scope.ports and details.ports <= _FEW else []
         ports = tuple(port for low, high in ranges for port in range(low, high + 1))
         with suppress(ValidationError):
-            if sources:
-                return Rule(src=tuple(sources), dst=tuple(targets), dst_port=ports, category=category)
+            if sources or targets:
+                return Rule(
+                    src=tuple(sources),
+                    dst=tuple(targets),
+                    dst_port=ports,
+                    category=category,
+                    direction=direction,
+                )
         return None
 
 

@@ -66,7 +66,7 @@ def verdict(
         lines.append(f"From now on this raises no alert: {effect.rule}.")
     if effect.others:
         lines.append(f"It also {'silenced' if effect.rule else 'reopened'} {others}.")
-    if label and member:
+    if label and member and effect.entry.src_ip:
         lines.append(f"The node trains on its {counted(details.flow_count, 'flow')} as {effect.label}.")
     document = {
         "alert_id": details.alert_id,

@@ -46,7 +46,8 @@ class AlertExtent(BaseModel):
 
     def unlisted(self) -> Scope | None:
         """Where the flows lie that it does not list, if there are any."""
-        return None if self.flow_count <= len(self.flows) else self.whole()
+        growing = self.scope and self.scope.ahead
+        return self.whole() if growing or self.flow_count > len(self.flows) else None
 
     def whole(self) -> Scope:
         """An alert that was written without a scope has only its counts to go by."""

@@ -23,6 +23,8 @@ class Scope(BaseModel):
     first: Moment | None = None
     last: Moment | None = None
     """When the first and the last flow started."""
+    ahead: float = Field(default=0, ge=0, le=86_400)
+    """For an alert that may still grow: the seconds after `last` that its next summary may take."""
     sources: list[str] | None = None
     targets: list[str] | None = None
     ports: list[tuple[Port, Port]] | None = None
@@ -85,7 +87,7 @@ def rows_within(scopes: Sequence[Scope], table: pl.DataFrame) -> Iterator[tuple[
 def period_of(scope: Scope) -> tuple[float, float]:
     return (
         -np.inf if scope.first is None else scope.first - _SLACK_SECONDS,
-        np.inf if scope.last is None else scope.last + _SLACK_SECONDS,
+        np.inf if scope.last is None else scope.last + scope.ahead + _SLACK_SECONDS,
     )
 
 
