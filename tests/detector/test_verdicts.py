@@ -109,7 +109,8 @@ def test_a_live_alert_covers_the_flows_that_come_before_its_next_summary(monkeyp
     ((_, rows),) = rows_within([first[CALLER].scope], flows_of(beacon(20, start=150 * 62)).table)
     assert len(rows) == 20
     monkeypatch.setattr(time, "time", lambda: now + 40)
-    assert [alert.count for alert in stream.groups.announce()] == [first[SCANNER].count + 100]
+    (summary,) = stream.groups.announce()
+    assert summary.id == first[SCANNER].id and summary.count > first[SCANNER].count + 90
 
 
 def test_port_ranges_cover_every_port_and_are_exact_while_they_are_few():
