@@ -23,7 +23,7 @@ from tocsin_cli.bench.report.records import Run
 from tocsin_cli.bench.report.summary import in_time
 from tocsin_cli.bench.runs import TOCSIN, gated, rounds_of
 from tocsin_cli.bench.setup import NO_ATTACK, ScenarioOptions
-from tocsin_cli.bench.simulation import Recorder
+from tocsin_cli.bench.simulation import RunRecorder
 from tocsin_ledger.terms import bitmap_of
 from tocsin_node.attacks import ATTACKS
 
@@ -59,7 +59,7 @@ def play(data: Path, out: Path, tuning: bool, case: Case) -> None:
     options = replace(options, attack=case.attack) if case.attackers else options
     with ablated(case.ablation):
         scenario = scenario_of(sites_in(data, case.sites, tuning), case.honest, options)
-        recorder, states = Recorder(scenario), rounds_of(scenario, case.defence)
+        recorder, states = RunRecorder(scenario), rounds_of(scenario, case.defence)
         if case.rounds == LONG_RUN:
             # The last site joins in round 50, and the first leaves in round 150.
             def gone(round: int) -> int:

@@ -8,7 +8,7 @@ _MANY_ATTACKS = _FINE.model_copy(update={"balance": 0.75, "anchor": 0.0})
 _DENSE = TrainingSettings(learning_rate=0.01, epsilon=0.001, batch_size=128, prior_adjustment=1)
 
 _WITH_MEMORY = TrainingSettings(
-    steps=10, learning_rate=0.008, epsilon=0.001, batch_size=256, settled=1, anchor=0, blur=0.1, padding=0.3
+    steps=10, learning_rate=0.008, epsilon=0.001, batch_size=256, settled=1, anchor=0, blur=0.1, padding=0.2
 )
 POOLED = _WITH_MEMORY.model_copy(
     update={"steps": 1500, "learning_rate": 0.01, "epsilon": 1e-8, "decay": 0.1, "padding": 0}

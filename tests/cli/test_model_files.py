@@ -45,7 +45,7 @@ def test_sites_with_no_labels_train_through_the_gate(architecture, tmp_path):
         log.write_text(HEADER + probes(range(1000 * site, 1000 * site + 100)))
     scenario = build_scenario(ScenarioOptions(data=logs, model=architecture))
     federation = SimulatedFederation(scenario)
-    assert all(federation.play(number).outcome.step for number in (1, 2, 3))
+    assert all(federation.play(number).step for number in (1, 2, 3))
     flows = for_validation(scenario.spec, scenario.test)
     before, after = (losses(scenario.spec, w, flows) for w in (scenario.weights, federation.weights))
     assert after.benign < 0.9 * before.benign

@@ -12,10 +12,13 @@ from tocsin_ledger.ethereum.accounts import read_account
 from tocsin_ledger.ethereum.rpc import Chain
 from tocsin_ledger.member.sender import Sender
 from tocsin_ledger.rules import STEPS, Outcome, Report, encode_scores, interface
+from tocsin_ledger.rules.v2.contracts import pack_standing
 from tocsin_ledger.terms import Verdict, bitmap_of, sites_of
 
 
 def plain(value):
+    if isinstance(value, rules.Standing):
+        return pack_standing(value)
     if is_dataclass(value):
         return plain(astuple(value))
     if isinstance(value, dict):

@@ -2,7 +2,7 @@
 
 import random
 from fractions import Fraction
-from itertools import permutations
+from itertools import combinations, permutations
 from math import floor
 
 import numpy as np
@@ -254,7 +254,8 @@ def test_outages_joins_and_removals_isolate_nobody(count):
             if number == 25:
                 federation.sites ^= 1 << dice.randrange(count)
             down = bitmap_of(s for s in sites_of(federation.sites) if number and dice.random() < 0.08)
-            federation.play(**{dice.choice(["resting", "missed"]): down})
+            # The only cohort of a federation does not wait for a site that has paused.
+            federation.play(**{dice.choice(["resting", "missed"][count < 9 :]): down})
             accepted += Verdict.ACCEPTED in federation.verdicts
         assert federation.isolated == [] and accepted > 35
         assert not any(standing.loose for standing in federation.standings)
@@ -303,10 +304,10 @@ def test_candidates_are_the_exact_weighted_mean_on_the_grid():
     sums = {
         0: np.append(dice.integers(-36, 37, 49), 36),
         1: np.append(dice.integers(-48, 49, 49), 48),
-        2: None,
+        2: np.full(50, 36),
     }
     parent = (units / 2**16).astype(np.float32)
-    models = rules.candidates(charter.quantum, parent, [0b111, 0b1111000, 0b111 << 7], sums, [65535, 7, 9])
+    models = rules.candidates(charter.quantum, parent, [0b111, 0b1111000, 0b111 << 7], sums, [65535, 7, 0])
     for model, quarters in zip(models, STEP_QUARTERS, strict=True):
         for i, weight in enumerate(model):
             mean = Fraction(int(65535 * sums[0][i] + 7 * sums[1][i]), 65535 * 3 + 7 * 4)

@@ -13,6 +13,7 @@ from tocsin_detector.architectures.bilstm import BiLstm
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.features import feature_names
 from tocsin_detector.kinds import KINDS, kind_of
+from tocsin_detector.model.file import Model
 from tocsin_detector.model.torch_runner import network_with, probabilities, seeded
 from tocsin_detector.model.weights import Floats, on_grid
 from tocsin_detector.spec import ModelSpec, TrainingSettings
@@ -36,7 +37,7 @@ def train(
         raise DetectorError("There are no labelled flows to train on.")
     random = np.random.default_rng(seed)
     if spec.memory:
-        objective = _recognising(samples, settings, random)
+        objective = _recognising(Model(spec, weights), samples, settings, random)
     elif not spec.label_free:
         objective = _classifying(spec, weights, samples, settings, random)
     elif samples.targets.all():
@@ -90,17 +91,24 @@ def _classifying(
     return loss
 
 
-def _recognising(samples: Samples, settings: TrainingSettings, random: np.random.Generator) -> Objective:
+def _recognising(
+    model: Model, samples: Samples, settings: TrainingSettings, random: np.random.Generator
+) -> Objective:
     """Learns what is an attack and, where a label or a drill tells, of which kind."""
     batches = random.choice(len(samples), (settings.steps, settings.batch_size), p=shares_of(samples))
     names, codes = samples.family_codes
     kinds = np.array([KINDS.index(kind) if (kind := kind_of(name)) else -1 for name in names])
     kinds = np.where(samples.targets != 0, kinds[codes], -1)
+    drawn = None
+    if settings.padding:
+        rows = batches.ravel()
+        flows = padded(samples.inputs[rows], samples.targets[rows] != 0, settings.padding, random, model)
+        drawn = np.split(flows, settings.steps)
 
     def loss(module: nn.Module, step: int) -> Tensor:
         assert isinstance(module, BiLstm)
         batch = batches[step]
-        flows = padded(samples.inputs[batch], samples.targets[batch] != 0, settings.padding, random)
+        flows = samples.inputs[batch] if drawn is None else drawn[step]
         inputs, named = torch.from_numpy(flows), torch.from_numpy(kinds[batch])
         logits, naming = module.with_kinds(inputs + settings.blur * torch.randn_like(inputs))
         misnamed = cross_entropy(naming, named, ignore_index=-1, reduction="sum") / len(batch)

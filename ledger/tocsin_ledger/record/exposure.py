@@ -31,7 +31,12 @@ def cost_of_proposal(history: History, proposal: Proposal) -> str | None:
 
 
 def cost_of(
-    history: History, *, joining: int | None = None, leaving: int | None = None, regroup: bool = False
+    history: History,
+    *,
+    joining: int | None = None,
+    leaving: int | None = None,
+    regroup: bool = False,
+    pausing: int | None = None,
 ) -> str | None:
     """Deals the next round as the contract would after the change, and says who would wait or be given away."""
     if history.addresses.version != rules.LEDGER_VERSION or not history.latest:
@@ -40,9 +45,11 @@ def cost_of(
     sites &= ~(0 if leaving is None else 1 << leaving)
     standings = history.standings + [rules.newcomer()] * (sites.bit_length() - len(history.standings))
     number, size = history.latest.number + 1, history.terms.cohort_size
-    dealt, cohorts, _ = rules.deal(number, size, sites, 0, regroup or history.regroup, standings)
+    dealt, cohorts, _ = rules.deal(
+        number, size, sites, 0 if pausing is None else 1 << pausing, regroup or history.regroup, standings
+    )
     if not cohorts:
-        return "No round could run until more sites join."
+        return "No round could run until more sites take part."
 
     def names(numbers: Iterable[int]) -> str:
         return ", ".join(history.name(n) if n in history.members else "the newcomer" for n in sorted(numbers))

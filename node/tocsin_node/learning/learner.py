@@ -25,7 +25,7 @@ from tocsin_ledger.rules import FLAGGED, WEIGHT_SCALE, Score, encode_scores
 from tocsin_node.learning.allowance import Allowance
 from tocsin_node.learning.noise import hidden, length_of, longest_mean, shortened
 from tocsin_node.learning.scoring import Trial
-from tocsin_node.learning.validation import SCORING_FLOWS, scoring_flows, with_every_family
+from tocsin_node.learning.validation import SCORING_FLOWS, guarded_flows, scoring_flows
 from tocsin_node.learning.view import RoundView
 
 LONGEST_TRIED = 2  # reaches; the noise of a privacy budget would make every longer step look harmful
@@ -53,9 +53,7 @@ class Learner:
             raise DetectorError("The charter's number of weights is not that of its architecture.")
         self._charter, self._seed = charter, seed
         self._level = charter.quantum / WEIGHT_SCALE
-        # Scores are public and get no noise, so under a privacy budget no training flow may bear on them.
-        if not self._spec.label_free and not charter.privacy:
-            validation = with_every_family(validation, training, self._number("families", 0))
+        validation = guarded_flows(charter, self._spec, training, validation)
         validation = for_validation(self._spec, validation, self._number("decoys", 0))
         self._training = training
         self._breadth = breadth(training) if self._spec.memory else 1

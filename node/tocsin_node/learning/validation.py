@@ -10,10 +10,16 @@ from tocsin_detector.spec import ModelSpec
 from tocsin_detector.training.losses import entropies, softened
 from tocsin_detector.training.samples import Samples
 from tocsin_detector.training.shares import is_simulated, judging_sample
+from tocsin_ledger.record.charter import Charter
 
 SCORING_FLOWS, ADOPTING_FLOWS = 256, 4096  # of each of benign and attack
 _PAIRINGS = 31  # attacks for each benign flow; all pairs would tell little more
 SMALLEST_FAMILY = 100  # with fewer flows, a few odd labels would get the say of a whole site
+
+
+def guarded_flows(charter: Charter, spec: ModelSpec, training: Samples, validation: Samples) -> Samples:
+    """What a site judges models on. Scores get no noise, so under a privacy budget training flows stay out."""
+    return validation if spec.label_free or charter.privacy else with_every_family(validation, training, 0)
 
 
 def with_every_family(validation: Samples, training: Samples, seed: int) -> Samples:

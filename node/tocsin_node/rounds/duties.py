@@ -32,7 +32,7 @@ def node_duties(
     models, clock = ModelStore.of(federation, state), PhaseClock()
     stand_in = Aggregator(federation, models, clock)
     spec = spec_of(federation.history.charter)
-    adoption = Adoption(federation, models, spec, model_file, traffic.validation if traffic else None)
+    adoption = Adoption(federation, models, spec, model_file, traffic)
     upkeep = [stand_in.move_on, adoption.adopt_model]
     if traffic:
         upkeep += [traffic.read_traffic, Scorekeeper(federation, adoption, traffic, state).keep_scorecard]

@@ -1,17 +1,16 @@
 """Which of the federation's models a site detects with."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.model.file import Model, load_model, save_model
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
-from tocsin_detector.training.samples import Samples
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.member.model_store import ModelStore
-from tocsin_node.learning.validation import ModelChoice
+from tocsin_node.learning.traffic import Traffic
+from tocsin_node.learning.validation import ModelChoice, guarded_flows
 from tocsin_node.member.model_files import pin_of, provenance_of
 
 log = logging.getLogger(__name__)
@@ -27,10 +26,10 @@ class Adoption:
         models: ModelStore,
         spec: ModelSpec,
         path: Path,
-        validation: Callable[[], Samples] | None,
+        traffic: Traffic | None,
     ) -> None:
         self._federation, self._models = federation, models
-        self._spec, self._path, self._validation = spec, path, validation
+        self._spec, self._path, self._traffic = spec, path, traffic
         self._judged = b""
 
     def adopt_model(self) -> None:
@@ -78,6 +77,8 @@ class Adoption:
         return history.model.round == 0 and not history.predecessor
 
     def _is_no_worse(self, weights: Floats) -> bool:
-        if self._validation is None:
+        if self._traffic is None:
             return True
-        return ModelChoice(self._spec, self._validation()).better(self._stored(), weights) is weights
+        flows = self._traffic.training(), self._traffic.validation()
+        guarded = guarded_flows(self._federation.history.charter, self._spec, *flows)
+        return ModelChoice(self._spec, guarded).better(self._stored(), weights) is weights

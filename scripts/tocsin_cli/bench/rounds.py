@@ -13,7 +13,7 @@ from tocsin_ledger.rules import Outcome, Report
 from tocsin_ledger.terms import Phase, Verdict, bitmap_of, sites_of
 from tocsin_node.attacks.learner import attack_of
 from tocsin_node.learning.allowance import Allowance
-from tocsin_node.learning.validation import ModelChoice
+from tocsin_node.learning.validation import ModelChoice, guarded_flows
 from tocsin_node.learning.view import RoundView
 from tocsin_sealing import SCALAR_BITS
 
@@ -47,7 +47,12 @@ class SimulatedFederation:
         self.learners = [site.learner(scenario.charter) for site in scenario.sites]
         self._charter = scenario.charter
         self._allowances = [Allowance(scenario.charter) for _ in scenario.sites]
-        self._choices = [ModelChoice(scenario.spec, site.validation) for site in scenario.sites]
+        self._choices = [
+            ModelChoice(
+                scenario.spec, guarded_flows(scenario.charter, scenario.spec, site.training, site.validation)
+            )
+            for site in scenario.sites
+        ]
         # A node does not detect with a first model that is random.
         self.in_use: list[Floats | None] = [scenario.weights if scenario.pretrained else None] * len(
             scenario.sites

@@ -36,7 +36,7 @@ def simulate(
 ) -> Run:
     states = rounds_of(scenario, defence)
     check_free(directory, settings_of(scenario, defence))
-    recorder = Recorder(scenario)
+    recorder = RunRecorder(scenario)
     for state in states:
         show(recorder.add(state))
     run = recorder.run(defence)
@@ -46,7 +46,7 @@ def simulate(
     return run
 
 
-class Recorder:
+class RunRecorder:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self._sites = [

@@ -24,6 +24,8 @@ app.add_typer(member, name="member")
 app.add_typer(whole, name="federation")
 
 NameArgument = Annotated[str, typer.Argument(help="The member's name or account.")]
+DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Only say what it would cost.")]
+_UNCHANGED = "Nothing was changed."
 ProposalArgument = Annotated[
     int, typer.Argument(min=0, max=2**32, help="Its number, as `tocsin status` lists it.")
 ]
@@ -136,31 +138,29 @@ def fund(directory: DirOption = None, group: GroupOption = None, as_json: JsonFl
 
 
 @member.command()
-def leave(
-    directory: DirOption = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what leaving would cost.")] = False,
-    as_json: JsonFlag = False,
-) -> None:
+def leave(directory: DirOption = None, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
     """Leave the federation after the current round."""
     from tocsin_ledger.record.exposure import cost_of
 
     federation = open_directory(directory).federation()
-    cost = cost_of(federation.history, leaving=federation.me.number)
+    cost, done = cost_of(federation.history, leaving=federation.me.number), _UNCHANGED
     if not dry_run:
         federation.call("Members", "leave")
-    done = (
-        "Nothing was changed."
-        if dry_run
-        else "Left. Keep the node running until the current round has ended."
-    )
+        done = "Left. Keep the node running until the current round has ended."
     report(as_json, {"present": dry_run, "cost": cost}, done, *filter(None, [cost]))
 
 
 @member.command()
-def pause(directory: DirOption = None, as_json: JsonFlag = False) -> None:
+def pause(directory: DirOption = None, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
     """Sit rounds out without losing trust. A keyholder's totals are still wanted."""
-    open_directory(directory).federation().call("Members", "rest", True)
-    report(as_json, {"paused": True}, "This site sits out from the next round on, and so does its cohort.")
+    from tocsin_ledger.record.exposure import cost_of
+
+    federation = open_directory(directory).federation()
+    cost, done = cost_of(federation.history, pausing=federation.me.number), _UNCHANGED
+    if not dry_run:
+        federation.call("Members", "rest", True)
+        done = "This site sits out from the next round on. So does its cohort, unless that is the only one."
+    report(as_json, {"paused": not dry_run, "cost": cost}, done, *filter(None, [cost]))
 
 
 @member.command()
