@@ -4,6 +4,7 @@ from typing import Any
 
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Member
+from tocsin_ledger.rules.v2.contracts import unpack_standing
 from tocsin_ledger.terms import TRUST_SCALE, Role, words
 
 
@@ -29,7 +30,7 @@ def member_status(history: History, member: Member) -> dict[str, Any]:
     number, latest, trust = member.number, history.latest, history.trust
     cohort = latest.cohort_of(number) if latest else None
     excluded = bool(trust.excluded >> number & 1)
-    standing = history.standings[number] if number < len(trust.packed) else None
+    standing = unpack_standing(trust.packed[number]) if number < len(trust.packed) else None
     if not member.present:
         state = "gone"
     elif member.resting:
