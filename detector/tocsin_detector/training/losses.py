@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from tocsin_detector.alerts.scoring import Scorer
 from tocsin_detector.architectures.anomaly import AnomalyModel
+from tocsin_detector.model.file import Model
 from tocsin_detector.model.torch_runner import log_probabilities, network_with
 from tocsin_detector.model.weights import Floats
 from tocsin_detector.spec import ModelSpec
@@ -25,6 +27,11 @@ class Losses(NamedTuple):
 
 def _unbounded(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
     """Each flow's cross-entropy, or the loss that a label-free model defines for itself."""
+    if spec.memory:
+        scores, _ = Scorer(Model(spec, weights)).inputs(
+            samples.inputs
+        )  # detection's own pass takes half the time
+        return np.asarray(np.logaddexp(0, np.where(samples.targets, -scores, scores)))
     if isinstance(module := network_with(spec, weights).module, AnomalyModel):
         inputs, benign = torch.from_numpy(samples.inputs), torch.from_numpy(samples.targets == 0)
         with torch.inference_mode():

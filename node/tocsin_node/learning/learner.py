@@ -56,6 +56,7 @@ class Learner:
         validation = guarded_flows(charter, self._spec, training, validation)
         validation = for_validation(self._spec, validation, self._number("decoys", 0))
         self._training = training
+        self._tried: tuple[object, Trial] | None = None
         self._breadth = breadth(training) if self._spec.memory else 1
         seed = self._number("validation", 0)
         self._validation = (
@@ -110,7 +111,11 @@ class Learner:
         return train(self._spec, weights, self._cleared(weights, samples), self._settings, seed) - weights
 
     def _trial(self, view: RoundView, weights: Floats, samples: Samples) -> Trial:
-        return Trial(self._spec, self._cleared(weights, samples), weights, view.in_use)
+        """Training, scoring and voting all ask for the same one."""
+        key = samples, weights.tobytes(), b"" if view.in_use is None else view.in_use.tobytes()
+        if self._tried is None or self._tried[0] != key:
+            self._tried = key, Trial(self._spec, self._cleared(weights, samples), weights, view.in_use)
+        return self._tried[1]
 
     def _cleared(self, weights: Floats, samples: Samples) -> Samples:
         """What is only presumed benign must not teach the model to ignore an attack that it already sees."""
