@@ -22,6 +22,7 @@ from gate_sites import SETS, scenario_of, sites_in
 from tocsin_cli.bench.report.records import Run
 from tocsin_cli.bench.report.summary import in_time
 from tocsin_cli.bench.runs import TOCSIN, gated, rounds_of
+from tocsin_cli.bench.scenario import build_scenario
 from tocsin_cli.bench.setup import NO_ATTACK, ScenarioOptions
 from tocsin_cli.bench.simulation import RunRecorder
 from tocsin_ledger.terms import bitmap_of
@@ -39,6 +40,8 @@ class Case:
     attack: str = NO_ATTACK
     defence: str = TOCSIN
     rounds: int = 25
+    model: str = "bilstm"
+    epsilon: float | None = None
     ablation: str = ""
     seed: int = 0
 
@@ -55,10 +58,15 @@ def churn(seed: int, sites: int, round: int) -> int:
 
 
 def play(data: Path, out: Path, tuning: bool, case: Case) -> None:
-    options = ScenarioOptions(attackers=case.attackers, rounds=case.rounds, seed=case.seed)
+    options = ScenarioOptions(
+        attackers=case.attackers, rounds=case.rounds, seed=case.seed, model=case.model, epsilon=case.epsilon
+    )
     options = replace(options, attack=case.attack) if case.attackers else options
     with ablated(case.ablation):
-        scenario = scenario_of(sites_in(data, case.sites, tuning), case.honest, options)
+        if case.sites in SETS:
+            scenario = scenario_of(sites_in(data, case.sites, tuning), case.honest, options)
+        else:
+            scenario = build_scenario(replace(options, sites=case.honest + case.attackers))
         recorder, states = RunRecorder(scenario), rounds_of(scenario, case.defence)
         if case.rounds == LONG_RUN:
             # The last site joins in round 50, and the first leaves in round 150.
@@ -157,7 +165,7 @@ def main() -> None:
             for case in cases:
                 print(f"{case.sites}, {LONG_RUN} rounds: {summary(runs(case))}", flush=True)
         for name, ablation in ABLATIONS.items() if "ablations" in given.parts else ():
-            kept = Case(*ablation.case)
+            kept = Case(**ablation.case)
             ensure([kept, changed := replace(kept, ablation=name)])
             print(f"\n{name}, {ablation.case}")
             for label, case in (("as it is", kept), ("changed", changed)):

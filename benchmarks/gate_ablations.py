@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 RULES, LEARNING = "tocsin_ledger.rules.v2", "tocsin_node.learning"
@@ -11,26 +11,30 @@ RULES, LEARNING = "tocsin_ledger.rules.v2", "tocsin_node.learning"
 class Ablation(NamedTuple):
     module: str
     value: object
-    case: tuple[str, int, int, str, str, int]
-    """The sites, how many are honest, how many attack and how, the defence and the rounds."""
+    case: dict[str, Any]
 
 
-def _case(honest: int, attackers: int, attack: str, rounds: int = 25) -> tuple[str, int, int, str, str, int]:
-    return "networks", honest, attackers, attack, "tocsin", rounds
+def _case(honest: int, attackers: int, attack: str, **more: object) -> dict[str, Any]:
+    return {"sites": "networks", "honest": honest, "attackers": attackers, "attack": attack, **more}
 
+
+_WITHOUT_DRILLS = {"sites": "synthetic", "model": "mlp", "rounds": 12}
 
 ABLATIONS = {
-    "HARM": Ablation(f"{LEARNING}.scoring", 1e9, _case(8, 4, "blind")),
+    "HARM": Ablation(f"{LEARNING}.scoring", 1e9, _case(5, 1, "blind")),
+    "CONFUSION": Ablation(f"{LEARNING}.scoring", 1e9, _case(8, 1, "label-flip", **_WITHOUT_DRILLS)),
     "OBJECTION": Ablation(f"{LEARNING}.scoring", 1e9, _case(5, 1, "adaptive")),
-    "SLACK": Ablation(f"{LEARNING}.scoring", 1e9, _case(8, 4, "adaptive")),
+    "SLACK": Ablation(f"{LEARNING}.scoring", 1e9, _case(5, 1, "ratchet")),
     "OWN_HARM": Ablation(f"{LEARNING}.learner", 1e9, _case(8, 4, "veto")),
-    "SHOWN": Ablation(f"{LEARNING}.allowance", 1e9, _case(11, 0, "none", 200)),
-    "LASTING_ROUNDS": Ablation(f"{LEARNING}.noise", 1, _case(11, 0, "none")),
+    "LONGEST_TRIED": Ablation(f"{LEARNING}.learner", 1e9, _case(9, 0, "none", epsilon=8, **_WITHOUT_DRILLS)),
+    "SHOWN": Ablation(f"{LEARNING}.allowance", 1e9, _case(11, 0, "none", rounds=200)),
+    "LASTING_ROUNDS": Ablation(f"{LEARNING}.noise", 1, _case(8, 0, "none")),
     "FULL_WEIGHT": Ablation(f"{RULES}.gate", 1, _case(5, 1, "veto")),
-    "STEP_QUARTERS": Ablation(f"{RULES}.steps", (12, 12, 12, 12), _case(8, 4, "veto")),
-    "DOUBTED": Ablation(f"{RULES}.trust", 0, _case(8, 4, "blind")),
-    "RECOVERY": Ablation(f"{RULES}.trust", 0, _case(8, 4, "frame")),
-    "EXCLUSION_ROUNDS": Ablation(f"{RULES}.trust", 0, _case(8, 4, "collude")),
+    "STEP_QUARTERS": Ablation(f"{RULES}.steps", (12, 12, 12, 12), _case(5, 1, "veto")),
+    "FIRST_TRUST": Ablation(f"{RULES}.trust", 3_000, _case(5, 1, "adaptive")),
+    "RECOVERY": Ablation(f"{RULES}.trust", 0, _case(5, 1, "adaptive")),
+    "DOUBTED": Ablation(f"{RULES}.trust", 0, _case(5, 1, "blind")),
+    "EXCLUSION_ROUNDS": Ablation(f"{RULES}.trust", 0, _case(5, 1, "blind")),
 }
 
 
