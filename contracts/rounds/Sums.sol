@@ -43,6 +43,7 @@ abstract contract Sums is Turns {
 
     event UpdateSubmitted(uint32 indexed round, uint8 site, bytes32 hash, string cid, Point commitment);
     event SharesPosted(uint32 indexed round, uint8 site, bytes32 hash, string cid, uint256 invalid, uint256 unfetched);
+    event MarksSeconded(uint32 indexed round, uint8 site, uint256 invalid);
     event SumsOpened(uint32 indexed round, uint8 member, uint256 cohorts, bytes sums);
 
     error BadCommitment();
@@ -75,6 +76,21 @@ abstract contract Sums is Turns {
             // Only marks can put a cohort beyond hope.
             if (invalid | unfetched != 0) _closeIfNoneIsLeft();
         }
+    }
+
+    /// @notice Adds to the marks of a keyholder that has shared, once another has proven that those senders cheated.
+    /// @dev Otherwise a keyholder could wrong just one other, give no total itself, and keep its cohort sealed unblamed.
+    function second(uint32 round, uint256 invalid) external {
+        _expect(round, Phase.Open, Phase.Open);
+        uint8 site = _caller();
+        if (_yetToShare.has(site)) revert NotDue(site);
+
+        Marks storage marks = _marks[site];
+        if (!_marked.has(site)) (_marked, marks.invalid, marks.unfetched) = (_marked | Sites.only(site), 0, 0);
+        if (invalid & ~marks.invalid == 0) revert AlreadyActed(site);
+        marks.invalid |= invalid;
+        emit MarksSeconded(round, site, invalid);
+        _closeIfNoneIsLeft();
     }
 
     /// @notice Takes the sums of some cohorts, if they are the sums of what their sites committed to.
@@ -151,7 +167,20 @@ abstract contract Sums is Turns {
     }
 
     function _closeIfNoneIsLeft() private {
-        if (_whole == _opened || _vouched(_awaited().count()) & ~uint256(_opened) == 0) _close();
+        uint256 shut = _whole ^ _opened;
+        if (shut == 0 || (_vouched(_awaited().count()) | _disputed()) & shut == 0) _close();
+    }
+
+    /// @return cohorts Those with a site that some keyholder has marked as invalid, and none that a majority has.
+    function _disputed() private view returns (uint256 cohorts) {
+        Marks[] memory marks = _allMarks();
+        uint256 accused;
+        for (uint256 k; k < marks.length; ++k) accused |= marks[k].invalid;
+        (, uint256 invalid) = _blame();
+        for (uint256 i; i < _cohortCount; ++i) {
+            uint256 roster = _cohorts[i];
+            if (roster & accused != 0 && roster & invalid == 0) cohorts |= Sites.only(i);
+        }
     }
 
     /// @return cohorts The whole ones that a majority has posted totals for, or would have with `late` more.

@@ -85,12 +85,41 @@ def test_nobody_holds_a_cohort_back_or_spoils_a_call_by_opening_a_part_first(sha
 def test_scoring_waits_for_a_cohort_only_while_it_can_still_open(d):
     d.reach(Phase.OPEN)
     mark = 1 << d.roster(1)[0]
-    d.share([0], invalid=mark)
+    d.share([0], unfetched=mark)
     d.share([1])
     d.open()
     assert (d.round.phase, d.round.awaited_cohorts()) == (Phase.OPEN, [0, 1])
     d.share([2], unfetched=mark)
     assert (d.round.phase, d.round.opened) == (Phase.SCORE, 0b01)
+
+
+def test_a_cohort_that_a_minority_has_marked_invalid_waits_for_the_others_to_second_that(d):
+    d.reach(Phase.OPEN)
+    mark, other = (1 << site for site in d.roster(1)[:2])
+    with refused("NotDue"):
+        d.each([1], "second", mark)
+    d.share([0], invalid=mark)
+    d.share([1])
+    d.share([2], unfetched=other)
+    d.open()
+    assert d.round.phase is Phase.OPEN
+    with refused("AlreadyActed"):
+        d.each([0], "second", mark)
+    with refused("NotDue"):
+        d.each([3], "second", mark)
+    d.each([0], "second", other)
+    assert d.round.phase is Phase.OPEN
+    d.each([1], "second", mark)
+    with refused("WrongMoment"):
+        d.each([2], "second", mark)
+    ended = d.commit()
+    assert (ended.opened, ended.invalid, ended.missed) == (0b01, mark, other)
+
+
+def test_one_keyholder_cannot_take_a_cohort_back_from_the_others(shared):
+    shared.each([0], "second", 0b111111)
+    shared.open()
+    assert (shared.commit().opened, shared.history.rounds[1].invalid) == (0b11, 0)
 
 
 def test_at_the_deadline_scoring_goes_on_with_what_is_open(shared):

@@ -52,6 +52,31 @@ def test_a_wrong_share_is_pinned_on_its_site(lab, caplog, wronged):
     assert named(lab, caplog) == {("site-5", "share")}
 
 
+@pytest.mark.parametrize(
+    ("wrong", "own"), [("share", "vouches"), ("share", "marks a partner"), ("proof", "is silent")]
+)
+def test_a_keyholder_that_wrongs_one_other_and_gives_no_total_loses_trust(tmp_path, devnet, wrong, own):
+    """Only one honest total is left, so the only cohort stays sealed."""
+    lab = found(tmp_path / "federation", devnet, sites=4, interval=3600)
+    envelopes, (cheat, *honest) = Envelopes(lab.history, lab.start()), lab.members
+    zeros = envelopes.packing.pack([0] * lab.history.charter.weight_count, SCALAR_BITS)
+    sealed = tampered(envelopes.plan_of(0), 0, [1], lambda p: [p[0] + (wrong == "share"), *p[1:]], zeros)
+    if wrong == "proof":
+        sealed = replace(sealed, shares=sealed.shares | {1: replace(sealed.shares[1], response=1)})
+    submit(lab, 0, sealed)
+    lab.run_to(Phase.OPEN, honest)
+    if own == "is silent":
+        for member in honest[:2]:
+            member.owner("give_totals")._clock.age = lambda _: lab.history.terms.phase_seconds / 2
+    else:
+        cheat.post("share", envelopes.encode_shares(Shares({}, {})), 0, (own != "vouches") << 3)
+    lab.run_until(lambda history: history.latest.ending, honest, seconds=15)
+    ended, report = lab.history.latest, lab.audit()
+    assert (sites_of(ended.invalid), ended.missed) == ([0], 0)
+    assert ended.trust_after.levels[0] < ended.trust_before.levels[0]
+    assert report.ok and {note.member for note in report.notes} == {"site-0"}
+
+
 def test_a_site_cannot_open_a_sum_of_its_choice_by_cancelling_its_partners(lab, caplog):
     round_ = lab.start()
     cohort, plan = round_.cohort_of(5), Envelopes(lab.history, round_).plan_of(5)

@@ -1,5 +1,7 @@
 """What each of a round's events adds to its record, in either version of the ledger."""
 
+from dataclasses import replace
+
 from tocsin_ledger.blobs.blob import Blob, Posting
 from tocsin_ledger.ethereum.abi import Event
 from tocsin_ledger.record.types import (
@@ -35,6 +37,9 @@ def record_event(round_: Round, event: Event, terms: Terms) -> None:
             round_.shares[member] = SharesPosting(
                 member, _blob(event), transaction, args["invalid"], args["unfetched"]
             )
+        case "MarksSeconded":
+            posting = round_.shares[member]
+            round_.shares[member] = replace(posting, invalid=posting.invalid | args["invalid"])
         case "OpeningPosted":
             round_.openings[member] = Posting(member, _blob(event), transaction)
         case "SumsOpened":

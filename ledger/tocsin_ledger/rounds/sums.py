@@ -156,6 +156,15 @@ class RoundSums:
                     f"Its total of cohort {cohort} is not the one that the sites committed to.",
                 )
 
+    def convicted(self) -> set[int]:
+        """The sites that anyone can show to have wronged a keyholder, by a proof that fails or by a complaint."""
+        self.check_keyholders()
+        keys = self.envelopes.keys
+        unproven = {
+            site for site, update in self.check_updates(keys).items() if len(update.holders) < len(keys)
+        }
+        return unproven | {site for _, site in self.upheld}
+
     def _check_complaints(self, keyholder: int, shares: Shares) -> None:
         """Stops at the first false one, so that a liar cannot make everyone check a hundred."""
         for site, complaint in shares.complaints.items():

@@ -50,6 +50,7 @@ def node_duties(
         site.submit_update,
         keyholder.give_totals,
         stand_in.open_sums,
+        keyholder.second_complaints,
         scorer.score_sums,
         scorer.cast_ballot,
         stand_in.publish_checkpoint,

@@ -3,6 +3,8 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 from tocsin_ledger.member.federation import Federation
@@ -56,7 +58,7 @@ class Keyholder:
             return
         sums = self._sums(round_)
         sums.fetch_updates()
-        if sums.unfetched() and self._clock.age(round_) < history.terms.phase_seconds / 3:
+        if sums.unfetched() and self._is_early(round_):
             return
 
         self._federation.ipfs.pin([round_.updates[site].blob for site in sums.updates])
@@ -72,6 +74,28 @@ class Keyholder:
             log.warning(
                 "The update of %s could not be fetched.", name, extra={"round": round_.number, "member": name}
             )
+
+    def second_complaints(self) -> None:
+        """Blame takes a majority. So when a site has wronged only a few keyholders, and its cohort stays sealed for
+        want of their totals, the others check their proof and mark it too."""
+        history, me = self._federation.history, self._federation.me.number
+        round_ = history.latest
+        if not round_ or round_.phase is not Phase.OPEN or me not in round_.shares:
+            return
+        accused = reduce(or_, (p.invalid for p in round_.shares.values())) & ~round_.shares[me].invalid
+        shut = {c for c in round_.whole_cohorts() if round_.cohorts[c] & accused and c not in round_.sums}
+        if not shut or (round_.awaited() and self._is_early(round_)):
+            return
+        sums = self._sums(round_)
+        stuck = shut - sums.open(shut.intersection(round_.openable_cohorts())).keys()
+        if stuck and (
+            guilty := bitmap_of(sums.convicted()) & accused & sum(round_.cohorts[c] for c in stuck)
+        ):
+            self._federation.call("Rounds", "second", round_.number, guilty)
+            log.info("Seconded another keyholder's complaint.", extra={"round": round_.number})
+
+    def _is_early(self, round_: Round) -> bool:
+        return self._clock.age(round_) < self._federation.history.terms.phase_seconds / 3
 
     def _modulus(self, key: Key | None) -> bytes:
         published = key.published.get(self._federation.me.number) if key else None

@@ -62,6 +62,8 @@ def _fits_round(round_: Round, event: Event) -> bool:
         case "PhaseOpened":
             follows = args["phase"] == round_.phase + (not args.get("revealing"))
             return bool(round_.trust_before.levels) and follows
+        case "MarksSeconded":
+            return args["site"] in round_.shares
         case "SumsOpened":
             return not args["cohorts"] >> cohorts
         case "Pledged":

@@ -37,16 +37,12 @@ class SharingEvidence(RoundEvidence):
         round_ = self._round
         for site, update in checked.items():
             accusers = [keyholder for keyholder, p in round_.shares.items() if p.invalid >> site & 1]
-            # The complaint may be in a blob that is out of reach.
-            groundless = [
-                keyholder
-                for keyholder in accusers
-                if keyholder in sums.shares
-                and (keyholder, site) not in sums.upheld
-                and (round_.key.holder(keyholder) in update.holders or keyholder not in sums.envelopes.keys)
-            ]
-            for keyholder in groundless:
-                if round_.invalid >> site & 1 and groundless == accusers:
+            # One proof serves all who second it, and it may be in a blob that is out of reach.
+            upheld = any((keyholder, site) in sums.upheld for keyholder in round_.shares)
+            if upheld or len(update.holders) < len(sums.envelopes.keys) or accusers - sums.shares.keys():
+                continue
+            for keyholder in accusers:
+                if round_.invalid >> site & 1:
                     self._find(
                         "blame", f"It was among those who blamed site {site} for a valid update.", keyholder
                     )

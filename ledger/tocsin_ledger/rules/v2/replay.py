@@ -27,6 +27,7 @@ VERSION = 2
 
 # Every function but `advance` starts with one event that repeats its arguments.
 _FUNCTIONS = {event: function for event, function in v1._FUNCTIONS.items() if event != "OpeningPosted"} | {
+    "MarksSeconded": "second",
     "SumsOpened": "open",
     "Pledged": "pledge",
     "ModelAccused": "accuse",

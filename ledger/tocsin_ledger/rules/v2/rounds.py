@@ -30,6 +30,8 @@ class Call:
                 closes = self._submit()
             case "SharesPosted":
                 closes = self._share()
+            case "MarksSeconded":
+                closes = self._second()
             case "SumsOpened":
                 closes = self._open()
             case "Pledged":
@@ -62,6 +64,15 @@ class Call:
         state.awaited &= ~(1 << member)
         return self._none_is_left()
 
+    def _second(self) -> bool:
+        marks, added = self._play.marks, self._args["invalid"]
+        self._expect(Phase.OPEN, Phase.OPEN)
+        self._require(self._member in marks, "phase", "It seconded marks and had posted no totals.")
+        invalid, unfetched = marks[self._member]
+        self._require(added & ~invalid, "phase", "It seconded marks that it had made already.")
+        marks[self._member] = invalid | added, unfetched
+        return self._none_is_left()
+
     def _open(self) -> bool:
         play, cohorts = self._play, self._args["cohorts"]
         self._expect(Phase.OPEN, Phase.OPEN)
@@ -78,7 +89,8 @@ class Call:
         return self._none_is_left()
 
     def _none_is_left(self) -> bool:
-        return not self._play.vouched(self._state.awaited.bit_count()) & ~bitmap_of(self._play.digests)
+        play, late = self._play, self._state.awaited.bit_count()
+        return not (play.vouched(late) | play.disputed()) & ~bitmap_of(play.digests)
 
     def _pledge(self) -> bool:
         self._expect(Phase.SCORE, Phase.COMMIT)

@@ -44,6 +44,15 @@ class Play:
             if not roster & self.absent and late + sum(not m & roster for m in marked) >= self.threshold
         )
 
+    def disputed(self) -> int:
+        """The whole cohorts with a site that some keyholder has marked as invalid, and none that a majority has."""
+        spoilt = self.absent | self.blame()[1]
+        return bitmap_of(
+            cohort
+            for cohort, roster in enumerate(self.cohorts)
+            if not roster & spoilt and any(invalid & roster for invalid, _ in self.marks.values())
+        )
+
     def blame(self) -> tuple[int, int]:
         """The senders that missed the round, and those whose updates were invalid."""
 
