@@ -17,6 +17,7 @@ from tocsin_ledger.record.charter import Charter
 from tocsin_node.errors import NodeError
 from tocsin_node.member.directory import Directory
 from tocsin_node.response.service import acting
+from tocsin_node.rounds.keyring import Keyring
 
 if TYPE_CHECKING:
     from tocsin_node.devices.gateway import Gateway
@@ -114,6 +115,8 @@ def open_gateway(
 def _run(directory: Directory, stop: Event, duties: Callable[[Federation, ExitStack], list[Duty]]) -> None:
     settings = directory.settings
     with directory.locked(), ExitStack() as stack:
+        keyring = Keyring(directory.state / "keys")
+        keyring.erase_old_keys()
         federation = directory.federation(keep=ROUNDS_KEPT)
         federation.require_newest()
         me = federation.me
@@ -121,7 +124,8 @@ def _run(directory: Directory, stop: Event, duties: Callable[[Federation, ExitSt
             raise NodeError(f"{me.name} is no longer a member of this federation.")
         federation.ipfs.peer_id()
         address = settings.ipfs.address and multiaddr(settings.ipfs.address, settings.ipfs.swarm_port)
-        loop = DutyRunner(federation, [Peers(federation, address).reach_peers, *duties(federation, stack)])
+        all_duties = [Peers(federation, address).reach_peers, *duties(federation, stack)]
+        loop = DutyRunner(federation, all_duties, always=[keyring.erase_old_keys])
         if settings.monitor.port:
             stack.enter_context(monitoring(loop, settings.monitor.host, settings.monitor.port))
         if settings.role != "aggregator":

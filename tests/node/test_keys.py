@@ -85,9 +85,10 @@ def test_no_key_survives_two_days_damage_or_a_clock_set_back(tmp_path, days_late
     with path.open("rb") as still_open:
         days_later(1.99)
         ring.keep_only([first.modulus])
+        ring.erase_old_keys()
         assert list(tmp_path.iterdir()) == [path]
         days_later(2.01)
-        ring.keep_only([first.modulus])
+        ring.erase_old_keys()
         assert not list(tmp_path.iterdir()) and not any(still_open.read()) and not ring.find(first.modulus)
     second = ring.current(1, 2048).public
     days_later(0)

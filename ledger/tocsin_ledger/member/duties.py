@@ -33,8 +33,9 @@ class Trouble:
 
 
 class DutyRunner:
-    def __init__(self, federation: Federation, duties: Sequence[Duty]) -> None:
-        self.federation = federation
+    def __init__(self, federation: Federation, duties: Sequence[Duty], always: Sequence[Duty] = ()) -> None:
+        """`always` are done even while the ledger cannot be read."""
+        self.federation, self._always = federation, always
         self.troubles: dict[str, Trouble] = {}
         """By duty, while it keeps failing."""
         self.failures = 0
@@ -51,6 +52,8 @@ class DutyRunner:
 
     def step(self, stop: threading.Event | None = None) -> None:
         """Each duty once."""
+        for duty in self._always:
+            self._attempt(duty)
         stale = True
         for duty in self.duties:
             if (stop and stop.is_set()) or (stale and not self._attempt(self.read_ledger)):

@@ -43,15 +43,18 @@ class Keyring:
         return self._load(path) if path else None
 
     def keep_only(self, moduli: Collection[bytes]) -> None:
-        """Also erases what a crash left half written, and any key that is two days old: an endpoint that drops
-        its successor must not keep it alive."""
-        marks, now = set(map(_mark, moduli)), time.time()
-        files = self._files().items()
-        kept = {
-            path for path, (_, made, mark) in files if mark in marks and now - int(made) < 2 * KEY_SECONDS
-        }
+        """Also erases what a crash left half written."""
+        marks = set(map(_mark, moduli))
+        kept = {path for path, (*_, mark) in self._files().items() if mark in marks}
         for path in set(self._folder.glob("*")) - kept:
             self._erase(path)
+        self._loaded = {path: key for path, key in self._loaded.items() if path in kept}
+
+    def erase_old_keys(self) -> None:
+        """Any that is two days old. It needs no ledger: an endpoint that lies or refuses must not keep one alive."""
+        for path, (_, made, _) in self._files().items():
+            if time.time() - int(made) >= 2 * KEY_SECONDS:
+                self._erase(path)
 
     def _files(self) -> dict[Path, tuple[str, ...]]:
         return {
