@@ -2,7 +2,8 @@
 
 The admin founds a federation alone, and could sign a second founding: so it must be the one that the member
 was invited to. And any beginning of a true history is well signed too: so a change of members or keys, once
-seen, must stay.
+seen, must stay. A keyholder's own new key is the exception, since nobody else could publish it again: there the
+member remembers the key that was retired.
 """
 
 import hashlib
@@ -29,6 +30,14 @@ _PASSING_EVENTS = {
     "ChangeWithdrawn",
     "ChangeMade",
 }
+
+
+_RETIRED = "KeyRetired-"
+
+
+def _retirement(member: int, modulus: bytes) -> str:
+    """By member, or one keyholder could retire another's key by publishing it."""
+    return _RETIRED + hashlib.sha256(bytes([member]) + modulus).hexdigest()[:32]
 
 
 def _said(event: Event) -> bytes:
@@ -60,9 +69,16 @@ class SeenChanges:
     rounds: dict[str, int] = field(default_factory=dict)
     """For each, the last round that had started before it."""
     times: Counter[str] = field(default_factory=Counter)
+    moduli: dict[int, bytes] = field(default_factory=dict)
+    """Each keyholder's latest."""
 
     def add(self, event: Event, round_number: int) -> None:
-        if event.name not in _PASSING_EVENTS:
+        if event.name == "KeyPublished":
+            member, modulus = event.args["member"], event.args["modulus"]
+            if (old := self.moduli.get(member, modulus)) != modulus:
+                self.rounds.setdefault(_retirement(member, old), round_number)
+            self.moduli[member] = modulus
+        elif event.name not in _PASSING_EVENTS:
             name = f"{event.name}-{hashlib.sha256(_said(event)).hexdigest()[:32]}"
             self.times[name] += 1
             self.rounds[f"{name}-{self.times[name]}"] = round_number
@@ -81,7 +97,9 @@ class Witness:
     def check(self, changes: SeenChanges, chain: str) -> None:
         if self._settled[0] is changes and self._settled[1:] == (len(changes.rounds), len(self._seen)):
             return
-        if lost := self._seen.keys() - changes.rounds.keys():
+        if lost := [
+            name for name in self._seen.keys() - changes.rounds.keys() if not name.startswith(_RETIRED)
+        ]:
             raise LedgerError(
                 f"The chain at {chain} no longer shows a {min(lost).partition('-')[0]} that this member has seen; "
                 f"change endpoint, or delete {self._path} and restart if the members agreed to a rollback."
@@ -110,5 +128,11 @@ class Witness:
     def saw_elsewhere(self, changes: SeenChanges, round_number: int) -> bool:
         """Whether a change that is shown during that round was first seen during another."""
         return any(
-            shown == round_number != self._seen.get(name, shown) for name, shown in changes.rounds.items()
+            shown == round_number != self._seen.get(name, shown)
+            for name, shown in changes.rounds.items()
+            if not name.startswith(_RETIRED)
         )
+
+    def saw_retired(self, member: int, modulus: bytes, round_number: int) -> bool:
+        """Whether that key was seen to be replaced, other than during that round, which it still serves."""
+        return self._seen.get(_retirement(member, modulus), round_number) != round_number

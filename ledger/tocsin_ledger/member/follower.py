@@ -12,13 +12,16 @@ from tocsin_ledger.ethereum.abi import Event, Interface
 from tocsin_ledger.ethereum.rpc import BlockSummary, Chain
 from tocsin_ledger.member.endpoint_checks import Founding, Witness
 from tocsin_ledger.member.feed import Feed
-from tocsin_ledger.member.reading import LedgerReading, events_of
+from tocsin_ledger.member.reading import LedgerReading
 from tocsin_ledger.member.reading_cache import ReadingCache
 from tocsin_ledger.record.history import History
+from tocsin_ledger.record.types import Round
 from tocsin_ledger.rules import VERSIONS, for_version
 from tocsin_ledger.terms import Addresses
 
 log = logging.getLogger(__name__)
+
+_OTHER_FOUNDING = "It shows other founders or another first key."
 
 
 def locate(chain: Chain, contract: str) -> Addresses:
@@ -103,6 +106,14 @@ class ChainFollower:
         """Whether that round is shown to start ahead of a change of members or keys that it really followed."""
         return self._witness is not None and self._witness.saw_elsewhere(self._shown.changes, round_number)
 
+    def revives_old_keys(self, round_: Round) -> bool:
+        """Whether enough of the round's keys to open an update are ones that were seen to be replaced."""
+        witness, keys = self._witness, round_.key.published.items()
+        old = [
+            site for site, key in keys if witness and witness.saw_retired(site, key.modulus, round_.number)
+        ]
+        return len(old) >= round_.key.threshold
+
     def poll(self) -> bool:
         """Reads what is new, and says whether there was anything."""
         if self._witness:
@@ -119,7 +130,7 @@ class ChainFollower:
         if not reading.deployed_at:
             raise Unreachable(f"The chain at {self.chain.name} does not show the federation's deployment.")
         if self._founding and self._founding != reading.founding.fingerprint:
-            raise self._distrust("It shows other founders or another first key.")
+            raise self._distrust(_OTHER_FOUNDING)
         if self._witness:
             self._witness.check(reading.changes, self.chain.name)
         if self._cache:
@@ -129,12 +140,17 @@ class ChainFollower:
         return changed
 
     def events(self) -> Iterator[Event]:
-        """The whole ledger once more, as the endpoint shows it now. Nothing in it is checked."""
-        addresses = self.history.addresses
-        feed = Feed(self.chain, addresses, None, self.head or self.chain.head())
-        for block in feed.blocks(signed=False, founded=True):
-            for shown in block.transactions:
-                yield from (event for _, event in events_of(addresses, block, shown))
+        """The whole ledger once more, as the endpoint shows it now, and checked as it was the first time."""
+        reading = LedgerReading.blank(self.history.addresses, keep=1)
+        feed = Feed(self.chain, reading.history.addresses, None, self.head or self.chain.head())
+        for block in feed.blocks(signed=self._wary, founded=False):
+            try:
+                events = reading.play(block, self._wary)
+            except LedgerError as error:
+                raise self._distrust(f"In block {block.number}: {error}") from None
+            if reading.founding.complete and reading.founding != self.founding:
+                raise self._distrust(_OTHER_FOUNDING)
+            yield from events
 
     def _catch_up(self, target: BlockSummary) -> LedgerReading:
         """If the chain changes under it, the next poll finds that the last block read is gone."""

@@ -59,13 +59,14 @@ class LedgerReading:
     def next_block(self) -> int:
         return self.last[0] + 1 if self.last else 0
 
-    def play(self, block: ShownBlock, wary: bool) -> None:
+    def play(self, block: ShownBlock, wary: bool) -> list[Event]:
         """A transaction's events reach the history only once all of them have passed."""
-        history = self.history
+        history, played = self.history, []
         for shown in block.transactions:
             events = events_of(history.addresses, block, shown)
             for contract, event in self._checked(shown, events, block.time) if wary else events:
                 history.apply(event)
+                played.append(event)
                 self.founding.add(event)
                 if contract == "Members":
                     self.changes.add(event, history.latest.number if history.latest else 0)
@@ -73,6 +74,7 @@ class LedgerReading:
         if not self.deployed_at and hasattr(history, "terms"):
             self.deployed_at = block.number
         self.last = block.number, block.hash
+        return played
 
     def _checked(
         self, shown: ShownTransaction, events: list[tuple[str, Event]], time: int

@@ -35,6 +35,8 @@ class Pace:
             return self._refuse(
                 round_, "it starts ahead of a change of members or keys that was seen elsewhere"
             )
+        if self._federation.follower.revives_old_keys(round_):
+            return self._refuse(round_, "most of its keys have been replaced")
         terms, now = self._federation.history.terms, time.time()
         if not terms.interval or (last := self._read()).round == round_.number:
             return True

@@ -13,6 +13,8 @@ from tocsin_ledger.bundle import LiveLedger
 from tocsin_ledger.errors import LedgerError
 from tocsin_ledger.ethereum.abi import from_hex, to_hex
 from tocsin_ledger.member.follower import ChainFollower
+from tocsin_ledger.member.model_store import ModelStore
+from tocsin_ledger.rounds.checkpoints import hash_of
 from tocsin_ledger.rules import interface
 from tocsin_ledger.terms import bitmap_of, sites_of
 from tocsin_node.sharing.batches import encrypt_batch
@@ -79,6 +81,22 @@ def test_no_word_of_any_event_can_be_changed(lab, endpoint, site):
         endpoint.show(lambda _, shown=(*logs[:at], altered, *logs[at + 1 :]): shown)
         with distrusted():
             follow(lab, site)()
+
+
+def test_rounds_that_are_read_again_for_a_model_are_checked_again(lab, endpoint, site, tmp_path):
+    """Or sums made to fit would pass a false model off on a member that has been away."""
+    federation = site(3).federation()
+    opened = federation.history.rounds.pop(1).sums[0].data.hex()
+    endpoint.show(
+        lambda logs: [log | {"data": log["data"].replace(opened, word(1) + opened[64:])} for log in logs]
+    )
+    with distrusted():
+        ModelStore.of(federation, tmp_path).weights(federation.history.model)
+    endpoint.methods.clear()
+    assert (
+        hash_of(ModelStore.of(federation, tmp_path).weights(federation.history.model))
+        == lab.history.model.hash
+    )
 
 
 def test_a_consequence_cannot_be_dropped(lab, endpoint, site):
