@@ -23,7 +23,7 @@ from tocsin_cli.bench.report.records import Run
 from tocsin_cli.bench.report.summary import in_time
 from tocsin_cli.bench.runs import TOCSIN, gated, rounds_of
 from tocsin_cli.bench.setup import NO_ATTACK, ScenarioOptions
-from tocsin_cli.bench.simulation import Recorder
+from tocsin_cli.bench.simulation import RunRecorder
 from tocsin_ledger.terms import bitmap_of
 from tocsin_node.attacks import ATTACKS
 
@@ -59,7 +59,7 @@ def play(data: Path, out: Path, tuning: bool, case: Case) -> None:
     options = replace(options, attack=case.attack) if case.attackers else options
     with ablated(case.ablation):
         scenario = scenario_of(sites_in(data, case.sites, tuning), case.honest, options)
-        recorder, states = Recorder(scenario), rounds_of(scenario, case.defence)
+        recorder, states = RunRecorder(scenario), rounds_of(scenario, case.defence)
         if case.rounds == LONG_RUN:
             # The last site joins in round 50, and the first leaves in round 150.
             def gone(round: int) -> int:
@@ -102,7 +102,8 @@ def summary(runs: Sequence[Run]) -> str:
     return (
         "{:.1f} / {:.1f}; in use {:.1f} / {:.1f}; ".format(*rates(runs), *rates(runs, "in_use"))
         + f"{fmean(run.commits or 0 for run in runs):.1f} commits; "
-        + f"{sum(bool(s.first_exclusion) for s in honest)} honest excluded, {sum(s.isolated for s in honest)} isolated, "
+        + f"{sum(bool(s.first_exclusion) for s in honest)} honest excluded, "
+        + f"{sum(s.isolated for s in honest)} isolated, "
         + f"least trust {min(s.trust or 0 for s in honest):.2f}; "
         + f"trigger passes {fmean(run.backdoor_success or 0 for run in runs):.0%}; "
         + f"worst cosine {max(run.curious_cosine or 0 for run in runs):.2f}; worst fall of recall {max(falls):.2f}"

@@ -10,6 +10,7 @@ import typer
 
 from tocsin_cli.bench.setup import DEFAULT_ROUNDS, ScenarioOptions
 from tocsin_cli.errors import CliError
+from tocsin_cli.options import outputs
 from tocsin_cli.options import scenario as options
 from tocsin_cli.options import sweep as sweeps
 from tocsin_cli.options.detector import NetworksOption
@@ -156,8 +157,12 @@ def report(
 
     groups = summary.grouped(records.read_runs(runs))
     rows, text = [tables.numbers(group) for group in groups], tables.markdown(groups)
+    files = [out / f"table.{suffix}" for suffix in outputs.RUN_TABLES]
+    for file, kind in zip(files, outputs.RUN_TABLES.values(), strict=True):
+        outputs.check_output(file, kind)
+    for file in (*out.glob("results-[0-9]*.png"), *out.glob("rounds-[0-9]*.png")):
+        outputs.check_output(file, outputs.PLOT)
     out.mkdir(parents=True, exist_ok=True)
-    files = [out / f"table.{suffix}" for suffix in ("md", "tex", "csv")]
     files[0].write_text(text, encoding="utf-8")
     files[1].write_text(tables.latex(groups), encoding="utf-8")
     records.write_csv(files[2], rows)
@@ -242,7 +247,8 @@ def _show(out: "Console", run: "Run") -> None:
     for which, lately in (("The shared model", run.shared_lately), ("The models in use", run.in_use_lately)):
         if lately.recall is not None and lately.false_alarm_rate is not None:
             out.print(
-                f"{which}, over the last rounds, sites and families: recall {lately.recall:.2%}, false alarms {lately.false_alarm_rate:.2%}.",
+                f"{which}, over the last rounds, sites and families: "
+                f"recall {lately.recall:.2%}, false alarms {lately.false_alarm_rate:.2%}.",
                 soft_wrap=True,
             )
     if run.model_hash:

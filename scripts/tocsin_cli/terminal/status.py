@@ -7,6 +7,8 @@ from typing import Any
 from rich.table import Table
 
 from tocsin_cli.terminal.output import console
+from tocsin_cli.terminal.scorecard import show_scorecard
+from tocsin_node.scorecard.card import SiteScore
 from tocsin_system.text import printable
 
 
@@ -58,6 +60,8 @@ def show_status(status: dict[str, Any]) -> None:
         if proposal["cost"]:
             print(printable(f"  {proposal['cost']}"))
     print("\n".join(status["assurances"]))
+    if "scorecard" in status:
+        show_scorecard(SiteScore.model_validate(status["scorecard"]))
 
 
 def _moment(status: dict[str, Any]) -> str:
