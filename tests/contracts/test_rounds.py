@@ -233,6 +233,7 @@ def test_a_sender_is_blamed_only_by_a_keyholder_majority_and_late_marks_count(d)
     d.share([0], invalid=bitmap_of([invalid, lost, slandered, 200]))
     d.share([1], invalid=1 << 200, unfetched=1 << lost)
     d.open()
+    d.expire()
     assert d.round.phase is Phase.SCORE
     d.share([2], invalid=1 << invalid)
     first = d.commit()
