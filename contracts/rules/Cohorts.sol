@@ -43,8 +43,9 @@ library Cohorts {
         if (_regroup(table, kept, standings)) kept = _standing(standings);
 
         uint256 awake = table.able & ~resting;
-        uint256 heard = awake & ~table.muted;
-        scorers = _scorers(round, heard == 0 ? awake : heard);
+        // Excluded sites go on scoring, or liars could win a majority by having honest ones excluded.
+        uint256 heard = sites & ~resting & ~table.muted;
+        scorers = _scorers(round, heard == 0 ? sites & ~resting : heard);
         if (kept.length == 1) {
             // An absent site is asked again now and then, or it could never come back.
             uint256 ready = round % PATIENCE == 0 ? awake : awake & ~table.absent;
@@ -133,7 +134,7 @@ library Cohorts {
         return true;
     }
 
-    /// @dev Gives each suspect a cohort of its own if it can, from the most trusted cohorts' sites.
+    /// @dev Gives each suspect a cohort of its own if it can, from the least suspect cohorts' sites.
     function _split(
         Table memory table,
         uint256 pool,
@@ -142,7 +143,7 @@ library Cohorts {
     ) private pure returns (uint256, uint256[] memory formed) {
         uint256[] memory donors = new uint256[](kept.length);
         for (uint256 i; i < kept.length; ++i) {
-            donors[i] = ((type(uint16).max - kept[i].leastTrust(standings)) << 8) | i;
+            donors[i] = (kept[i].mostHarms(standings) << 8) | i;
         }
         Sites.sort(donors);
         uint256 wanted = table.size * table.suspects.count();
@@ -162,7 +163,7 @@ library Cohorts {
         }
     }
 
-    /// @dev Each of the least trusted starts a cohort, and the least trusted of all gets the most trusted partners.
+    /// @dev Each of the most suspect starts a cohort, and the first of them gets the least suspect partners.
     function _spread(uint256[] memory ranked, uint256 size) private pure returns (uint256[] memory cohorts) {
         uint256 count = ranked.length / size;
         cohorts = new uint256[](count);
@@ -172,7 +173,7 @@ library Cohorts {
     }
 
     /// @dev Equals fall otherwise in each round, so that suspects do not meet again and again.
-    /// @return keys By trust, each with its site in its lowest byte.
+    /// @return keys The most suspect first, each with its site in its lowest byte.
     function _ranked(
         uint32 round,
         uint256 pool,
@@ -181,7 +182,7 @@ library Cohorts {
         keys = pool.list();
         for (uint256 i; i < keys.length; ++i) {
             uint256 lot = uint32(bytes4(keccak256(abi.encodePacked(round, uint8(keys[i])))));
-            keys[i] |= (uint256(standings[keys[i]].trust) << 40) | (lot << 8);
+            keys[i] |= (uint256(~standings[keys[i]].harms) << 40) | (lot << 8);
         }
         Sites.sort(keys);
     }

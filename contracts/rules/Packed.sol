@@ -16,7 +16,8 @@ library Packed {
             (_bit(standing.loose) << 80) |
             (_bit(standing.suspect) << 88) |
             (_bit(standing.muted) << 96) |
-            (uint256(standing.absences) << 104);
+            (uint256(standing.absences) << 104) |
+            (uint256(standing.harms) << 112);
     }
 
     function packAll(Standing[] memory standings) internal pure returns (uint256[] memory words) {
@@ -37,6 +38,7 @@ library Packed {
             standing.suspect = uint8(word >> 88) != 0;
             standing.muted = uint8(word >> 96) != 0;
             standing.absences = uint8(word >> 104);
+            standing.harms = uint8(word >> 112);
         }
     }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 pragma solidity 0.8.30;
 
-import {Standing, TRUST_SCALE} from "./Types.sol";
+import {Standing} from "./Types.sol";
 
 /// @notice Sets of sites as bitmaps, and lists of them.
 library Sites {
@@ -43,11 +43,10 @@ library Sites {
         }
     }
 
-    function leastTrust(uint256 set, Standing[] memory standings) internal pure returns (uint256 least) {
+    function mostHarms(uint256 set, Standing[] memory standings) internal pure returns (uint256 most) {
         uint256[] memory sites = list(set);
-        least = TRUST_SCALE;
         for (uint256 i = 0; i < sites.length; ++i) {
-            if (standings[sites[i]].trust < least) least = standings[sites[i]].trust;
+            if (standings[sites[i]].harms > most) most = standings[sites[i]].harms;
         }
     }
 

@@ -5,8 +5,8 @@ import {Sites} from "./Sites.sol";
 import {HARMFUL, Outcome, Standing, TRUST_SCALE} from "./Types.sol";
 
 /// @notice Trust halves with each harm and comes back slowly, alike for all the sites of a cohort.
-/// @dev A lone poisoner is in every harmful cohort, so no partner's trust ever falls below its own. Only a site
-/// whose trust is below all its partners' is excluded for harm. So one member cannot have another excluded.
+/// @dev A lone poisoner is in every harmful cohort, so no partner is ever in more of them. Only a site that has been
+/// in more than all its partners is excluded for harm. So one member cannot have another excluded.
 library Trust {
     using Sites for uint256;
 
@@ -26,12 +26,12 @@ library Trust {
             if (outcome.verdicts[i] == HARMFUL && (telling || cohort != outcome.sites)) harmful |= cohort;
         }
 
-        uint256 doubted = _revise(standings, outcome, harmful | outcome.invalid | outcome.faulty, senders);
+        uint256 doubted = _revise(standings, outcome, harmful, senders);
         uint256 culprits = outcome.invalid & doubted;
-        uint256 unexplained = outcome.invalid | outcome.faulty;
+        uint256 unexplained = outcome.invalid;
         for (uint256 i; i < outcome.cohorts.length; ++i) {
             uint256 cohort = outcome.cohorts[i] & harmful;
-            if (cohort & doubted != 0) culprits |= _singleOut(standings, cohort);
+            if (cohort & doubted != 0) culprits |= _singleOut(standings, cohort, doubted);
             if (cohort & culprits == 0) unexplained |= cohort;
         }
         if (culprits != 0) _convict(round, standings, outcome.sites.list(), culprits, unexplained);
@@ -51,8 +51,9 @@ library Trust {
                 standing.excluded = true;
                 standing.strikes = _more(standing.strikes);
                 standing.back = round + 1 + EXCLUSION_ROUNDS * standing.strikes;
-            } else if (!unexplained.has(sites[i]) && standing.strikes == 0 && !standing.muted) {
-                if (standing.trust < FIRST_TRUST) standing.trust = FIRST_TRUST;
+            } else if (!unexplained.has(sites[i]) && standing.strikes == 0) {
+                standing.harms = 0;
+                if (standing.trust < FIRST_TRUST && !standing.muted) standing.trust = FIRST_TRUST;
             }
         }
     }
@@ -61,18 +62,19 @@ library Trust {
     function _revise(
         Standing[] memory standings,
         Outcome calldata outcome,
-        uint256 blamed,
+        uint256 harmful,
         uint256 senders
     ) private pure returns (uint256 doubted) {
+        uint256 blamed = harmful | outcome.invalid | outcome.faulty;
         uint256[] memory sites = outcome.sites.list();
         for (uint256 i; i < sites.length; ++i) {
             uint256 site = sites[i];
             Standing memory standing = standings[site];
-            if (standing.excluded) continue;
+            if (harmful.has(site)) standing.harms = _more(standing.harms);
             if (blamed.has(site)) {
                 standing.trust /= 2;
                 if (standing.trust < DOUBTED) doubted |= Sites.only(site);
-            } else {
+            } else if (!standing.excluded) {
                 uint16 most = uint16(TRUST_SCALE) - RECOVERY;
                 standing.trust = standing.trust + RECOVERY < most ? standing.trust + RECOVERY : most;
             }
@@ -81,16 +83,17 @@ library Trust {
         }
     }
 
-    /// @return lowest The least trusted site if there is one. Several become suspects instead.
-    function _singleOut(Standing[] memory standings, uint256 cohort) private pure returns (uint256 lowest) {
-        uint256 least = cohort.leastTrust(standings);
+    /// @return The site that has been in the most harmful cohorts, if there is one. Several become suspects instead.
+    function _singleOut(Standing[] memory standings, uint256 cohort, uint256 doubted) private pure returns (uint256) {
+        uint256 most = cohort.mostHarms(standings);
         uint256[] memory sites = cohort.list();
+        uint256 likeliest;
         for (uint256 i; i < sites.length; ++i) {
-            if (standings[sites[i]].trust == least) lowest |= Sites.only(sites[i]);
+            if (standings[sites[i]].harms == most) likeliest |= Sites.only(sites[i]);
         }
-        if (!lowest.atLeast(2)) return lowest;
+        if (likeliest & doubted == 0 || !likeliest.atLeast(2)) return likeliest & doubted;
         for (uint256 i; i < sites.length; ++i) {
-            if (lowest.has(sites[i])) standings[sites[i]].suspect = true;
+            if (likeliest.has(sites[i])) standings[sites[i]].suspect = true;
         }
         return 0;
     }

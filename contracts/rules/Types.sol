@@ -19,6 +19,7 @@ struct Standing {
     bool suspect; // its cohort keeps doing harm, and is to be split
     bool muted; // it cheated as a scorer, and scores no more until its trust is back
     uint8 absences; // how many updates in a row it has failed to send
+    uint8 harms; // how many harmful cohorts it has been in, that no exclusion has explained
 }
 
 /// @notice One scorer's bytes: its scores of the cohorts, or its ballot on the candidates.

@@ -29,7 +29,9 @@ class Trial:
     def of_cohort(self, mean: Floats, sites: int) -> Score:
         # For three sites this is their sum. It holds as much noise whatever their number.
         stretched = np.float32(math.sqrt(3 * sites)) * mean
-        return self._score(self.validator.measure(self._weights + mean), self.harm(stretched) > 1)
+        # Without drills each honest cohort undoes some of the others' work, so it is tried at about its share.
+        tried = mean if self._memory else mean / np.float32(3)
+        return self._score(self.validator.measure(self._weights + tried), self.harm(stretched) > 1)
 
     def of_candidate(self, weights: Floats) -> Score:
         after = self.validator.measure(weights)
@@ -60,5 +62,6 @@ class Trial:
             None if new is None or old is None else level_of(new - old)
             for new, old in ((after.benign, before.benign), (after.attack, before.attack))
         )
-        limits = np.maximum(self._best.errors + OBJECTION, before.errors + OBJECTION / 4)
-        return Score(benign, attack, bool((after.errors > limits).any()), worse)
+        # The share misjudged stops at 1, but the loss goes on showing a change that buries those flows deeper.
+        lost = (after.errors > self._best.errors + OBJECTION) & (after.depths > before.depths + OBJECTION / 2)
+        return Score(benign, attack, bool(lost.any()), worse)

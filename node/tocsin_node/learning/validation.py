@@ -56,6 +56,8 @@ class Measure:
     """The losses, weighed as training weighs them. None where the site has no such flows."""
     errors: NDArray[np.float64]
     """For the site's own benign flows and each of its own families of attack, the expected share misjudged."""
+    depths: NDArray[np.float64]
+    """For the same, the mean cross-entropy."""
 
     @property
     def loss(self) -> float:
@@ -80,9 +82,10 @@ class Validator:
             weight * float(losses[kind].mean()) if kind.any() else None
             for weight, kind in zip(self._weights, self._kinds, strict=True)
         )
-        return Measure(
-            each, benign, attack, np.array([errors[part].mean() for part in self._parts], np.float64)
+        shares, depths = (
+            np.array([v[part].mean() for part in self._parts], np.float64) for v in (errors, each)
         )
+        return Measure(each, benign, attack, shares, depths)
 
     def cost(self, measure: Measure) -> float:
         """The loss, with false alarms and the mean family's misses added: in the loss, a rare family hardly shows."""

@@ -38,8 +38,9 @@ def deal(
         ready = awake & ~_those(after, lambda s: s.absences >= PATIENCE and round % PATIENCE > 0)
         if kept[0] & ~ready and ready.bit_count() >= cohort_size:
             cohorts = [ready]
-    heard = awake & ~_those(after, lambda s: s.muted)
-    return after, cohorts, _scorers(round, heard or awake)
+    # Excluded sites go on scoring, or liars could win a majority by having honest ones excluded.
+    present = sites & ~resting
+    return after, cohorts, _scorers(round, present & ~_those(after, lambda s: s.muted) or present)
 
 
 def standing_cohorts(standings: Sequence[Standing]) -> list[int]:
@@ -63,7 +64,7 @@ def _regroup(round: int, size: int, able: int, resting: int, voted: bool, standi
     pool, changes = loose & able | fresh, (fresh | gone).bit_count()
     if suspects:
         while kept and pool.bit_count() < size * suspects.bit_count():
-            pool |= _take(kept, lambda cohort: -min(standings[site].trust for site in sites_of(cohort)))
+            pool |= _take(kept, lambda cohort: max(standings[site].harms for site in sites_of(cohort)))
         formed = _spread(round, pool, size, standings)
         if len(formed) == 1:
             formed = [bitmap_of(_ranked(round, pool, standings)[-size:])]
@@ -84,7 +85,7 @@ def _regroup(round: int, size: int, able: int, resting: int, voted: bool, standi
 
 
 def _spread(round: int, pool: int, size: int, standings: Sequence[Standing]) -> list[int]:
-    """Each of the least trusted starts a cohort, and the least trusted of all gets the most trusted partners."""
+    """Each of the most suspect starts a cohort, and the first of them gets the least suspect partners."""
     ranked = _ranked(round, pool, standings)
     count = len(ranked) // size
     cohorts = [1 << site for site in ranked[:count]]
@@ -94,10 +95,10 @@ def _spread(round: int, pool: int, size: int, standings: Sequence[Standing]) -> 
 
 
 def _ranked(round: int, pool: int, standings: Sequence[Standing]) -> list[int]:
-    """By trust. Equals fall otherwise in each round, so that suspects do not meet again and again."""
+    """The most suspect first. Equals fall otherwise in each round, so that suspects do not meet again and again."""
     return sorted(
         sites_of(pool),
-        key=lambda site: (standings[site].trust, keccak(round.to_bytes(4) + bytes([site]))[:4]),
+        key=lambda site: (-standings[site].harms, keccak(round.to_bytes(4) + bytes([site]))[:4]),
     )
 
 

@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tocsin_ledger.rules.v2.scores import STEPS, Score, decode_report
+from tocsin_ledger.rules.v2.steps import FULL_WEIGHT
 from tocsin_ledger.rules.v2.types import Report
 from tocsin_ledger.terms import Verdict, bitmap_of, sites_of
 
-FULL_WEIGHT = 12
+DOUBTED_WEIGHT = 2
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,12 @@ def _tally(rows: Mapping[int, Sequence[Score]], aside: int, first: int, item: in
 
 
 def weight_of(tally: Tally) -> int:
-    return (
-        0 if tally.refused or 2 * tally.objections > tally.scorers else FULL_WEIGHT // (1 + tally.objections)
-    )
+    """One doubt slows a cohort down: an objection, or that it helps few. Both leave it out."""
+    if tally.refused or 3 * tally.objections > tally.scorers:
+        return 0
+    if tally.objections:
+        return DOUBTED_WEIGHT * tally.helps
+    return FULL_WEIGHT if tally.helps else 1
 
 
 def allowed_objections(tally: Tally, step: int) -> int:

@@ -10,13 +10,17 @@ from tocsin_ledger.rules.v2.scores import STEPS
 
 __all__ = ["WEIGHT_SCALE", "candidates", "mix"]
 
+FULL_WEIGHT = 12
 STEP_QUARTERS = (1, 3, 6, 12)  # each candidate's step along the mean update
 
 
 def mix(cohorts: Sequence[int], weights: Sequence[int], step: int) -> tuple[list[int], int]:
-    """What each cohort's sum is multiplied by, and what the total is divided by."""
-    sites = sum(weight * cohort.bit_count() for weight, cohort in zip(weights, cohorts, strict=True))
-    return [weight * STEP_QUARTERS[step - 1] for weight in weights], 4 * max(sites, 1)
+    """What each cohort's sum is multiplied by, and what the total is divided by.
+
+    The divisor takes no account of lessened weights, so that doubting every cohort does not come to doubting none.
+    """
+    sites = sum(cohort.bit_count() for weight, cohort in zip(weights, cohorts, strict=True) if weight)
+    return [weight * STEP_QUARTERS[step - 1] for weight in weights], 4 * FULL_WEIGHT * max(sites, 1)
 
 
 def candidates(

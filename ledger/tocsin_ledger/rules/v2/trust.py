@@ -1,7 +1,7 @@
 """Trust halves with each harm and comes back slowly, alike for all the sites of a cohort.
 
-A lone poisoner is in every harmful cohort, so no partner's trust ever falls below its own. Only a site whose trust
-is below all its partners' is excluded for harm. So one member cannot have another excluded.
+A lone poisoner is in every harmful cohort, so no partner is ever in more of them. Only a site that has been in more
+than all its partners is excluded for harm. So one member cannot have another excluded.
 """
 
 from collections.abc import Sequence
@@ -25,32 +25,35 @@ def newcomer() -> Standing:
 def settle(round: int, standings: Sequence[Standing], outcome: Outcome) -> list[Standing]:
     """The standings after a round."""
     harmful = harmful_cohorts(outcome)
-    blamed, senders = sum(harmful) | outcome.invalid | outcome.faulty, sum(outcome.cohorts)
+    spoilt, senders = sum(harmful), sum(outcome.cohorts)
+    blamed = spoilt | outcome.invalid | outcome.faulty
     after = list(standings)
     for site in sites_of(outcome.sites):
-        if (was := standings[site]).excluded:
-            continue
-        trust = was.trust // 2 if blamed >> site & 1 else min(was.trust + RECOVERY, TRUST_SCALE - RECOVERY)
+        was = standings[site]
+        if blamed >> site & 1:
+            trust = was.trust // 2
+        else:
+            trust = min(was.trust + RECOVERY * (not was.excluded), TRUST_SCALE - RECOVERY)
         absences = min(was.absences + 1, _MOST) * (outcome.missed >> site & 1)
         after[site] = replace(
             was,
             trust=trust,
             muted=bool(outcome.faulty >> site & 1) or (was.muted and trust < FIRST_TRUST),
             absences=absences if senders >> site & 1 else was.absences,
+            harms=min(was.harms + (spoilt >> site & 1), _MOST),
         )
     doubted = bitmap_of(site for site in sites_of(blamed & outcome.sites) if after[site].trust < DOUBTED)
     culprits = outcome.invalid & doubted
     for cohort in harmful:
-        least = min(after[site].trust for site in sites_of(cohort))
-        lowest = [site for site in sites_of(cohort & doubted) if after[site].trust == least]
-        if len(lowest) == 1:
-            culprits |= 1 << lowest[0]
-        for site in lowest if len(lowest) > 1 else ():
-            after[site] = replace(after[site], suspect=True)
+        most = max(after[site].harms for site in sites_of(cohort))
+        likeliest = bitmap_of(site for site in sites_of(cohort) if after[site].harms == most)
+        if likeliest.bit_count() == 1:
+            culprits |= likeliest & doubted
+        elif likeliest & doubted:
+            for site in sites_of(likeliest):
+                after[site] = replace(after[site], suspect=True)
     # A culprit explains the harm so far, so those who only shared a cohort with it are doubted no longer.
-    unexplained = (
-        sum(cohort for cohort in harmful if not cohort & culprits) | outcome.invalid | outcome.faulty
-    )
+    unexplained = sum(cohort for cohort in harmful if not cohort & culprits) | outcome.invalid
     for site in sites_of(outcome.sites if culprits else 0):
         was = after[site]
         if culprits >> site & 1:
@@ -58,8 +61,8 @@ def settle(round: int, standings: Sequence[Standing], outcome: Outcome) -> list[
             after[site] = replace(
                 was, excluded=True, strikes=strikes, back=round + 1 + EXCLUSION_ROUNDS * strikes
             )
-        elif not (unexplained >> site & 1 or was.strikes or was.muted):
-            after[site] = replace(was, trust=max(was.trust, FIRST_TRUST))
+        elif not (unexplained >> site & 1 or was.strikes):
+            after[site] = replace(was, harms=0, trust=was.trust if was.muted else max(was.trust, FIRST_TRUST))
     return after
 
 

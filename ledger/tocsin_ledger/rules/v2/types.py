@@ -21,6 +21,7 @@ class Standing:
     suspect: bool = False  # its cohort keeps doing harm, and is to be split
     muted: bool = False  # it cheated as a scorer, and scores no more until its trust is back
     absences: int = 0  # how many updates in a row it has failed to send
+    harms: int = 0  # how many harmful cohorts it has been in, that no exclusion has explained
 
 
 @dataclass(frozen=True)
