@@ -54,6 +54,7 @@ def test_a_demo_that_keeps_running_serves_its_ledger_until_it_is_stopped(tocsin,
     with Children(tmp_path / "logs") as children:
         demo = children.start("demo", command, cwd=tmp_path)
         demo.wait_until(lambda: "Ctrl-C stops" in demo.log.read_text(), 300)
+        assert demo.log.read_text().index("Explore the ledger") < demo.log.read_text().index("Round 1")
         page = HTTPConnection(
             "127.0.0.1", int(re.search(r"http://127.0.0.1:(\d+)/", demo.log.read_text())[1])
         )

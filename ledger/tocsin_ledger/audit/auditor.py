@@ -15,7 +15,7 @@ from typing import Any
 
 from tocsin_ledger.audit.evidence import evidence_for, fetch, is_damage
 from tocsin_ledger.audit.progress import AuditProgress, no_progress, read_progress
-from tocsin_ledger.audit.report import MAX_LISTED, Anchor, AuditReport, Finding
+from tocsin_ledger.audit.report import MAX_LISTED, Anchor, AuditReport, Finding, unchecked_blob
 from tocsin_ledger.bundle import Bundle, Head, Ledger
 from tocsin_ledger.bundle.citations import Citation, cited_by
 from tocsin_ledger.bundle.reader import ChangedBlob
@@ -106,6 +106,7 @@ class Auditor:
             addresses=state.addresses,
             head=self._head,
             complete=self.complete,
+            reached=state.head.number if state.head else None,
             rounds=state.rounds,
             models=state.models,
             sums_checked=state.sums_checked,
@@ -213,6 +214,9 @@ class Auditor:
         what, member = ("The first model", None) if first else ("Its checkpoint", cited.member)
         if isinstance(fetched, BadBlob):
             rule, sentence = "checkpoint", f"{what} is wrong. {fetched}"
+        elif is_damage(fetched):
+            kind = "first model" if first else "checkpoint"
+            rule, sentence = "blob", unchecked_blob(kind, cited.blob.cid, fetched, damaged=True)
         else:
             rule, sentence = "blob", f"{what} {cited.blob.cid} cannot be checked. {fetched}"
         self._record(rule, sentence, member, cited.round, finding=first or is_damage(fetched))
@@ -221,7 +225,8 @@ class Auditor:
     def _check_alerts(self, cited: Citation) -> None:
         if not isinstance(fetched := fetch(self._ledger.blobs, cited.blob, cited.limit), bytes):
             say = self._find if isinstance(fetched, ChangedBlob) else self._note
-            say("blob", f"Its alert batch {cited.blob.cid} cannot be checked. {fetched}", cited.member)
+            sentence = unchecked_blob("alert batch", cited.blob.cid, fetched, damaged=is_damage(fetched))
+            say("blob", sentence, cited.member)
 
     def _find(self, rule: str, message: str, member: int | None) -> None:
         self._record(rule, message, member, self._round(), finding=True)

@@ -24,6 +24,11 @@ UNANCHORED = (
     "That this is the chain that members see, and all of it: for that, give --expect-head a block hash "
     "obtained elsewhere."
 )
+DAMAGED_BLOB = "This copy of the bundle is damaged, through no fault of the member that posted the blob."
+DAMAGED_COPY = (
+    "This copy of the record is damaged or was altered. That is no evidence against any member, and it may be "
+    "what caused the other findings, if there are any. Get another copy, and audit that."
+)
 NO_PRIVACY = "The cohort size is 1: every site's update was opened alone, so this federation gave up privacy."
 
 
@@ -36,6 +41,19 @@ class Finding:
     rule: str
     message: str
     block: int
+
+    @property
+    def is_damage(self) -> bool:
+        return self.rule in ("block", "format") or self.message.startswith(DAMAGED_BLOB)
+
+    @property
+    def culprit(self) -> str | None:
+        """The member to show beside the finding. Whoever posted a blob did not damage a copy of it."""
+        return None if self.is_damage else self.member
+
+
+def unchecked_blob(kind: str, cid: str, error: Exception, *, damaged: bool) -> str:
+    return f"{f'{DAMAGED_BLOB} The' if damaged else 'Its'} {kind} {cid} cannot be checked. {error}"
 
 
 @dataclass
@@ -60,6 +78,8 @@ class AuditReport:
     head: Head
     complete: bool
     """Whether the replay reached the head."""
+    reached: int | None
+    """The last block that was replayed whole."""
     rounds: int
     """Those that have ended and were replayed."""
     models: int
@@ -98,6 +118,57 @@ class AuditReport:
         return [NO_PRIVACY] if self.cohort_size == 1 else []
 
     @property
+    def privacy(self) -> str:
+        """About the sites in `isolated`, which are to follow it if there are any."""
+        if self.cohort_size == 1:
+            return NO_PRIVACY
+        if not self.isolated:
+            return "The sums opened so far give away no single site's update." if self.complete else ""
+        return (
+            "This is a loss of privacy, not a fault or a penalty: cohorts have changed, so by comparing the opened "
+            "sums one member could estimate the mean update of"
+        )
+
+    @property
+    def caveats(self) -> list[str]:
+        """How to read the findings."""
+        caveats = [DAMAGED_COPY] if any(finding.is_damage for finding in self.findings) else []
+        if not self.complete:
+            checked = "no block" if self.reached is None else f"nothing after block {self.reached:,}"
+            caveats.append(
+                f"It stopped at the last finding: {checked} was checked. "
+                f"The record claims to reach block {self.head.number:,}."
+            )
+        return caveats
+
+    @property
+    def proven(self) -> list[str]:
+        """Nothing, unless the audit passed."""
+        if not self.ok:
+            return []
+        proven = [
+            f"That the blocks up to {self.head.number:,} link up, and match their transactions and receipts.",
+            f"That the contracts have the code of ledger version {self.addresses.version}, and that each member "
+            "signed what is recorded in its name.",
+        ]
+        if self.rounds:
+            proven += [
+                f"That the rules give every cohort, verdict and change of trust in {_counted(self.rounds, 'round')}.",
+                "That each sum behind a model is the sum of its cohort's signed, sealed updates.",
+            ]
+        if self.models:
+            proven.append(
+                f"That the accepted sums rebuild {_counted(self.models, 'model')}, byte for byte, with no key."
+            )
+        if self.refuted:
+            proven.append(f"That the evidence holds against {_counted(self.refuted, 'refuted model')}.")
+        if self.anchor:
+            proven.append(
+                f"That the record up to block {self.anchor.block:,} has the hash that was expected."
+            )
+        return proven
+
+    @property
     def unproven(self) -> list[str]:
         unproven = [*UNPROVEN, DEALT] if self.addresses.version == 1 else list(UNPROVEN)
         if self.anchor is None:
@@ -118,6 +189,7 @@ class AuditReport:
             "notes": list(map(asdict, self.notes)),
             "note_count": self.note_count,
             "complete": self.complete,
+            "last_block_checked": self.reached,
             "chain_id": self.addresses.chain_id,
             "contract": self.addresses.rounds,
             "head": {"block": self.head.number, "hash": to_hex(self.head.hash)},
@@ -128,5 +200,10 @@ class AuditReport:
             "cohort_size": self.cohort_size,
             "isolated": self.isolated,
             "warnings": self.warnings,
+            "proven": self.proven,
             "unproven": self.unproven,
         }
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"

@@ -72,6 +72,7 @@ def record_event(round_: Round, event: Event, terms: Terms) -> None:
                 args.get("faulty", 0),
             )
             round_.ended_at = args["time"]
+            round_.trust_settled = round_.trust_before if round_.ending is Ending.VOID else round_.trust_after
 
 
 def _blob(event: Event) -> Blob:

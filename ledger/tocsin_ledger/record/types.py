@@ -204,6 +204,8 @@ class Round:
     ballots: dict[int, Ballot] = field(default_factory=dict)
     step: int = 0
     model: ModelRecord | None = None
+    trust_settled: Trust = Trust()
+    """What the round itself left. `trust_after` also has what refutations cost, up to the next round."""
     trust_after: Trust = Trust()
     ending: Ending | None = None
     missed: int = 0

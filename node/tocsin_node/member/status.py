@@ -10,9 +10,12 @@ from tocsin_ledger.member.endpoint_checks import Founding
 from tocsin_ledger.member.federation import Federation
 from tocsin_ledger.record.exposure import cost_of_proposal, exposures
 from tocsin_ledger.record.history import History
+from tocsin_ledger.record.reasons import shifts_over, standing_of
 from tocsin_ledger.record.summary import assurances, member_status
 from tocsin_ledger.terms import Phase, sites_of, words
 from tocsin_node.errors import NodeError
+
+RECENT_ROUNDS = 5
 
 
 def await_round(federation: Federation, number: int) -> None:
@@ -42,8 +45,9 @@ def status_in(bundle: Bundle) -> dict[str, Any]:
 def _status(history: History, head: Head, founding: Founding) -> dict[str, Any]:
     latest, key, privacy = history.latest, history.key, history.charter.privacy
     active = latest if latest and latest.phase is not Phase.IDLE else None
-    ended = [round_ for round_ in history.rounds.values() if round_.ending is not None][-5:]
+    ended = [round_ for round_ in history.rounds.values() if round_.ending is not None][-RECENT_ROUNDS:]
     number = latest.number if latest else 0
+    recent = [round_ for round_ in history.rounds.values() if round_.number > number - RECENT_ROUNDS]
     return {
         "contract": history.addresses.rounds,
         "chain_id": history.addresses.chain_id,
@@ -75,6 +79,20 @@ def _status(history: History, head: Head, founding: Founding) -> dict[str, Any]:
             "delta": privacy.delta,
         },
         "members": [member_status(history, member) for member in history.members.values()],
+        "standings": {
+            member.name: sentence
+            for member in history.members.values()
+            if (sentence := standing_of(history, member.number))
+        },
+        "recent_changes": [
+            {
+                "round": shift.round,
+                "sites": list(map(history.name, shift.sites)),
+                "change": shift.kind,
+                "reason": shift.sentence,
+            }
+            for shift in shifts_over(history, recent)
+        ],
         "exposure": exposures(history),
         "recent_rounds": [
             {"round": r.number, "ending": words(r.ending)} for r in ended if r.ending is not None

@@ -41,7 +41,7 @@ def demo(
     aggregator: Annotated[bool, typer.Option(help="Without one, sites stand in for it.")] = True,
     keep_running: Annotated[
         bool,
-        typer.Option("--keep-running", help="Leave the federation up after its last round, until Ctrl-C."),
+        typer.Option("--keep-running", help="Serve the explorer from the start, and stay up until Ctrl-C."),
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:

@@ -28,7 +28,7 @@ def status(
     from tocsin_cli.options import federations
     from tocsin_cli.terminal.status import show_status
     from tocsin_ledger.bundle import Bundle
-    from tocsin_node.member.status import await_round, status_in, status_of
+    from tocsin_node.member.status import RECENT_ROUNDS, await_round, status_in, status_of
     from tocsin_node.scorecard.card import site_score
 
     if path and (group or after_round):
@@ -40,7 +40,7 @@ def status(
     for name, member in (
         {} if path else federations.deployed(federations.choose_all(directory, group))
     ).items():
-        federation = member.federation(keep=6, signing=False)
+        federation = member.federation(keep=RECENT_ROUNDS + 1, signing=False)
         if after_round:
             await_round(federation, after_round)
         found[name] = {"group": member.settings.ledger.group, **status_of(federation)}

@@ -1,6 +1,7 @@
 """The demo from start to end."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from tocsin_ledger.bundle import export_bundle
 from tocsin_ledger.member.model_store import ModelStore
 from tocsin_ledger.terms import TRUST_SCALE
 from tocsin_node.admin import founding
+from tocsin_node.member.directory import Directory
 from tocsin_node.member.model_files import provenance_of
 from tocsin_services.devnet.launch import run_devnet
 from tocsin_services.processes import Children
@@ -38,18 +40,24 @@ def run_demo(
         admin = found(scenario, directory / "federation", directory / "devnet", aggregator=aggregator)
         members = [start_member(children, member) for member in founding.local_members(admin)]
         stage = Stage(admin.federation(keep=None, signing=False), members)
-        show_sites(console, scenario)
-        results = _play(scenario, stage, directory, console)
-        finish(results)
-        if keep_running:
-            from tocsin_web.explorer.server import serving
-
-            with serving(admin) as url:
-                console.print(f"\nExplore the ledger at {url}, or try `tocsin status --dir {admin.path}`.")
-                console.print("Ctrl-C stops everything.")
+        with _explorer(admin) if keep_running else nullcontext() as url:
+            invitation = f"Explore the ledger at {url}\nor try `tocsin status --dir {admin.path}`."
+            if url:
+                console.print(invitation)
+            show_sites(console, scenario)
+            results = _play(scenario, stage, directory, console)
+            finish(results)
+            if url:
+                console.print(f"\n{invitation}\nCtrl-C stops everything.")
                 while True:
                     stage.wait()
     return bool(results["audit_ok"])
+
+
+def _explorer(admin: Directory) -> AbstractContextManager[str]:
+    from tocsin_web.explorer.server import serving
+
+    return serving(admin)
 
 
 def _play(scenario: Scenario, stage: Stage, directory: Path, console: Console) -> dict[str, Any]:

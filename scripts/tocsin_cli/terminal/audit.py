@@ -20,12 +20,12 @@ def audit_lines(audit: AuditReport, *, live: bool) -> Iterator[str]:
         if audit.ok
         else f"Audit FAILED with {counted(audit.finding_count, 'finding')}: {done}."
     )
-    if not audit.complete:
-        yield "It stopped at the last finding: nothing after that was checked."
+    yield from audit.caveats
     yield ""
     yield f"Federation  {audit.addresses.rounds} on chain {audit.addresses.chain_id}"
     yield f"Ledger      version {audit.addresses.version}"
-    yield f"Head        {to_hex(audit.head.hash)} (block {audit.head.number})"
+    claimed = "" if audit.complete else ", as claimed"
+    yield f"Head        {to_hex(audit.head.hash)} (block {audit.head.number}{claimed})"
     if audit.model_hash and audit.ok:
         yield f"Model       {audit.model_hash.hex()}"
     if audit.sums_checked:
@@ -44,12 +44,12 @@ def audit_lines(audit: AuditReport, *, live: bool) -> Iterator[str]:
         yield "  If members have pruned these blobs, name the bundle that holds them with --from."
     yield from _listed("Notes (none breaks the record)", audit.notes[-SHOWN:], audit.note_count)
     yield ""
-    if audit.warnings:
-        yield from audit.warnings
-    elif audit.isolated:
-        yield f"With the opened sums, one other member could estimate the mean update of: {', '.join(audit.isolated)}."
-    elif audit.complete:
-        yield "The opened rosters isolate no site."
+    if audit.privacy:
+        named = audit.isolated and not audit.warnings
+        yield f"{audit.privacy} {', '.join(audit.isolated)}." if named else audit.privacy
+    if audit.proven:
+        yield "The audit proved:"
+        yield from (f"  - {sentence}" for sentence in audit.proven)
     yield "The audit cannot prove:"
     yield from (f"  - {sentence}" for sentence in audit.unproven)
 
@@ -59,7 +59,7 @@ def _listed(title: str, findings: Sequence[Finding], count: int) -> Iterator[str
         yield from ("", f"{title}:")
     for finding in findings:
         where = f"block {finding.block}" if finding.round is None else f"round {finding.round}"
-        yield f"  {', '.join(filter(None, [where, finding.member]))} [{finding.rule}]: {finding.message}"
+        yield f"  {', '.join(filter(None, [where, finding.culprit]))} [{finding.rule}]: {finding.message}"
     if count > len(findings):
         yield f"  and {count - len(findings):,} more; --json lists up to a thousand."
 

@@ -54,6 +54,7 @@ def show_status(status: dict[str, Any]) -> None:
     print()
     console().print(table)
     print()
+    _show_reasons(status)
     for proposal in status["proposals"]:
         approvals = ", ".join(proposal["approved_by"]) or "nobody yet"
         print(printable(f"Proposal {proposal['proposal']}: {proposal['change']}. Approved by {approvals}."))
@@ -62,6 +63,27 @@ def show_status(status: dict[str, Any]) -> None:
     print("\n".join(status["assurances"]))
     if "scorecard" in status:
         show_scorecard(SiteScore.model_validate(status["scorecard"]))
+
+
+def _show_reasons(status: dict[str, Any]) -> None:
+    """Of the routine rises in trust, only the last round's."""
+    changes = status["recent_changes"]
+    last = max((change["round"] for change in changes if change["change"] == "recovered"), default=0)
+    lists = {
+        "Standing": [f"{name}: {sentence}" for name, sentence in status["standings"].items()],
+        "Recent changes": [
+            f"Round {change['round']}, {_each(change['sites'])}: {change['reason']}"
+            for change in changes
+            if change["change"] != "recovered" or change["round"] == last
+        ],
+    }
+    for title, lines in lists.items():
+        if lines:
+            print(title, *(f"  {printable(line)}" for line in lines), "", sep="\n")
+
+
+def _each(names: list[str]) -> str:
+    return ("each of " if names[1:] else "") + ", ".join(names)
 
 
 def _moment(status: dict[str, Any]) -> str:

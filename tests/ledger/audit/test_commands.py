@@ -48,13 +48,15 @@ def test_audit_exits_with_0_1_or_2(story, run, tmp_path):
     code, text = run("audit", story.bundle, "--expect-head", "0x" + story.head.hex().upper())
     assert code == 0 and "3 rounds replayed" in text and "vouches for the whole record" in text
     assert text.index("cannot prove") < text.index("honest labels") < text.index("old keys")
+    assert text.index("audit proved") < text.index("rebuild 3 models") < text.index("cannot prove")
     assert "checked on chain in 3 rounds" in text and "dealer" not in text
 
     forgery = Forgery(story.bundle)
     forgery.entries[forgery.blob(forgery.history.rounds[2].updates[5])] = b""
     forgery.write(tmp_path / "forged.zip")
     code, text = run("audit", "forged.zip")
-    assert code == 1 and "round 2, site-5 [blob]" in text
+    assert code == 1 and "round 2 [blob]: This copy of the bundle is damaged" in text
+    assert "site-5" not in text and "audit proved" not in text
     code, found = run("audit", "forged.zip", "--json")
     assert (code, found["ok"], found["rounds"], found["findings"][0]["member"]) == (1, False, 3, "site-5")
 

@@ -11,18 +11,24 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from benchmarks.explorer_history import EventWatch
+from tests.ledger.endpoint.stand_in import standing_in
 from tests.support.federation import found
 from tests.web.explorer.browser import PHONE, chromium
 from tests.web.explorer.pages import MARKUP, SECTIONS, get
 from tocsin_ledger.bundle import Bundle, export_bundle
 from tocsin_ledger.errors import Unreachable
+from tocsin_ledger.ethereum.rpc import Chain
+from tocsin_ledger.member.federation import Federation
 from tocsin_node.member.archives import remember
 from tocsin_services.processes import TOCSIN
 from tocsin_system.http import CannotListen
 from tocsin_web.explorer.app import create_app
+from tocsin_web.explorer.rendering import render_report
 from tocsin_web.explorer.server import serving, watch_of
 
 PATIENCE_MS = 90_000
+CLIPPED = """[...document.querySelectorAll(".scroll")]
+    .filter((box) => box.firstElementChild.offsetWidth > box.clientWidth + 1).map((box) => box.ariaLabel)"""
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +129,78 @@ def test_a_live_page_follows_the_round_and_keeps_the_keyboard_s_place(lab, rewin
     page.locator("#connection", has_text="not answering").wait_for()
 
 
+def test_a_live_page_says_when_the_chain_answers_but_makes_no_blocks(
+    lab, rewind, explorer, visit, monkeypatch
+):
+    monkeypatch.setattr("tocsin_web.explorer.source.QUIET_SECONDS", 0)
+    watch = watch_of(lab.federation)
+    watch.read()
+    watch.read()
+    assert watch.quiet_since is None, "no block is due between a devnet's rounds"
+    lab.skip_interval()
+    lab.federation.chain.request("evm_mine")
+    lab.start()
+    with explorer(watch) as url:
+        page = visit(url)
+        page.locator("#quiet", has_text="No new blocks").wait_for()
+        monkeypatch.setattr("tocsin_web.explorer.source.QUIET_SECONDS", 30)
+        lab.sites[0].do("submit_update")
+        page.locator("#quiet").wait_for(state="detached")
+
+
+@pytest.fixture
+def endpoint(lab):
+    """A stand-in for the chain, and the federation as seen through it."""
+    real = lab.federation
+    with standing_in(real.chain.name) as stand_in:
+        yield stand_in, Federation(Chain(stand_in.url), real.ipfs, real.addresses.rounds, keep=1, wary=False)
+
+
+def test_a_live_page_tells_of_null_replies_and_goes_on_after_them(lab, rewind, endpoint, explorer, visit):
+    stand_in, federation = endpoint
+    with explorer(federation) as url:
+        page = visit(url)
+        stand_in.methods["eth_getLogs"] = lambda *_: None
+        cid = post_alerts(lab, b"after a null")
+        page.locator("#incomplete", has_text="The pages stop at block").wait_for()
+        stand_in.methods.clear()
+        page.goto(url + "alerts")
+        page.locator("code", has_text=cid).wait_for()
+        page.locator("#incomplete").wait_for(state="detached")
+
+
+@pytest.mark.parametrize("method", ["eth_getLogs", "eth_getBlockByNumber", "eth_getBlockReceipts"])
+@pytest.mark.parametrize("reply", [None, [None], 7])
+def test_no_odd_reply_stops_the_watch(lab, rewind, endpoint, method, reply):
+    stand_in, federation = endpoint
+    watch = watch_of(federation)
+    watch.read()
+    cid = post_alerts(lab, b"odd")
+    stand_in.methods[method] = lambda *_: reply
+    watch.read()
+    assert watch.trouble
+    stand_in.methods.clear()
+    watch.read()
+    assert (watch.trouble, [batch.blob.cid for batch in watch.index.history.alerts]) == ("", [cid])
+
+
+def test_a_clicked_hash_stays_selected_as_the_page_moves_on(lab, rewind, explorer, visit):
+    first = post_alerts(lab, b"first")
+    with explorer(lab.federation) as url:
+        page = visit(url)
+        page.goto(url + "alerts")
+        page.locator("code", has_text=first).click()
+        page.locator("code", has_text=post_alerts(lab, b"second")).wait_for()
+        assert page.evaluate("getSelection().toString()") == first
+
+        page.locator(".lede").select_text()
+        third = post_alerts(lab, b"third")
+        page.locator("#connection", has_text="while text is selected").wait_for()
+        page.evaluate("getSelection().removeAllRanges()")
+        page.locator("code", has_text=third).wait_for()
+        assert page.inner_text("#connection") == ""
+
+
 def test_a_round_shows_the_chain_s_own_gas_and_hashes(lab, bundle):
     watch = watch_of(bundle)
     watch.read()
@@ -184,7 +262,17 @@ def test_awkward_names_stay_text_and_no_page_is_wider_than_a_phone(synthetic_eve
         for path in [*SECTIONS, "/rounds/2", "/sites/10", "/models/1", "/search?q=W", "/sites/0"]:
             page.goto(url + path[1:])
             assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"], path
+            assert set(page.evaluate(CLIPPED)) <= {"Verdicts by site and round"}, path
+            assert not page.evaluate(CLIPPED) or page.is_visible(".sideways"), path
         assert page.title() == f"{MARKUP} · Tocsin"
+
+
+def test_no_table_loses_columns_on_paper(synthetic_watch, tmp_path, visit):
+    (tmp_path / "report.html").write_text(render_report(synthetic_watch), encoding="utf-8")
+    page = visit((tmp_path / "report.html").as_uri(), viewport={"width": 700, "height": 1000})
+    page.emulate_media(media="print")
+    assert page.locator(".scroll").count() > 3
+    assert page.evaluate(CLIPPED) == []
 
 
 def test_the_report_opens_from_disk_with_its_style(bundle, tocsin, tmp_path, visit):
@@ -210,6 +298,36 @@ def test_a_tampered_bundle_is_shown_with_its_findings(lab, bundle, tmp_path):
     assert "The audit failed." in get(client, "/rounds/1").text
     assert watch.audit.findings[0].message in get(client, "/audit").text
     assert client.get("/downloads/summary.json").json["ok"] is False
+    text = get(client, "/audit").text
+    assert "through no fault of the member" in text and "site-1" not in text and "audit proved" not in text
+
+
+def test_pages_say_whether_the_audit_has_run_and_what_it_proved(bundle):
+    watch = watch_of(bundle)
+    watch.read()
+    client, paths = create_app(watch).test_client(), ("/rounds/1", "/sites", "/downloads/report.html")
+    assert all("Not audited yet." in get(client, path).text for path in paths)
+    watch.check()
+    assert not any("only what the ledger claims" in get(client, path).text for path in paths)
+    assert "rebuild 1 model, byte for byte" in get(client, "/audit").text
+    assert "cut_short_at_block" not in client.get("/downloads/rounds.csv").text
+
+
+def test_a_record_that_breaks_off_is_marked_in_the_audit_and_every_download(bundle, tmp_path):
+    with zipfile.ZipFile(bundle) as whole, zipfile.ZipFile(tmp_path / "cut.zip", "w") as cut:
+        for name in whole.namelist():
+            data = whole.read(name)
+            cut.writestr(name, data[:-3000] if name.endswith(".rlp") else data)
+    watch = watch_of(tmp_path / "cut.zip")
+    watch.read()
+    watch.check()
+    client, last = create_app(watch).test_client(), watch.head.number
+    assert watch.audit.reached == last < watch.audit.head.number
+    assert f"It stopped after block {last} of {watch.audit.head.number}." in get(client, "/").text
+    for name in ("rounds.csv", "members.json", "summary.json", "report.html"):
+        answer = client.get(f"/downloads/{name}")
+        assert f"cut-short-at-block-{last}." in answer.headers["Content-Disposition"]
+        assert "cut_short_at_block" in answer.text or "Incomplete." in answer.text
 
 
 def test_the_live_audit_takes_pruned_blobs_from_the_member_s_bundle(lab, bundle, monkeypatch):

@@ -52,13 +52,14 @@ def test_the_grid_shows_each_verdict_that_the_contract_gave(client, synthetic_wa
         for site in range(len(NAMES)):
             cohort = round_.cohort_of(site)
             if cohort is None:
-                expected = "excluded" if round_.trust_before.excluded >> site & 1 else "resting"
+                expected = "excluded" if round_.trust_before.excluded >> site & 1 else "sat out"
             elif (round_.missed | round_.invalid) >> site & 1:
                 expected = "missed" if round_.missed >> site & 1 else "invalid"
             else:
-                expected = round_.judgement.verdicts[cohort].name.lower().replace("_", " ")
+                expected = Mark[round_.judgement.verdicts[cohort].name].of_site
+                assert expected.startswith("cohort")
             assert titles[30 * site + number - 1] == expected
-    assert {"accepted", "harmful", "missed", "skipped"} <= set(titles)
+    assert {"cohort accepted", "cohort harmful", "missed", "cohort skipped"} <= set(titles)
 
 
 def test_no_two_marks_share_a_shape():
@@ -78,7 +79,7 @@ def test_a_round_gives_the_reasons_that_the_rules_give(client, synthetic_watch):
 def test_a_round_shows_who_withheld_who_objects_and_who_is_set_aside(synthetic_watch):
     round_ = next(r for r in synthetic_watch.index.ended if r.model)
     silent, aside, *others = round_.reports
-    objection = encode_scores([Score(30, 30, True)] * len(round_.cohorts))
+    objection = encode_scores([Score(30, 30, True, True)] * len(round_.cohorts))
     calm = encode_scores([Score(-4, None)] * len(round_.cohorts))
     reports = {
         s: replace(round_.reports[s], scores=objection if s == aside else calm) for s in (aside, *others)
@@ -90,6 +91,7 @@ def test_a_round_shows_who_withheld_who_objects_and_who_is_set_aside(synthetic_w
     assert silent in round_.pledges[Phase.SCORE]
     assert page.count("pledged, not revealed") == page.count("its objections are set aside") == 1
     assert page.count("<small>objects</small>") == round_.opened.bit_count()
+    assert page.count("<small>finds harm</small>") == round_.opened.bit_count()
     assert "checked by the contract" in page
 
 
@@ -129,6 +131,10 @@ def test_search_finds_each_kind_of_thing(client, synthetic_watch):
         "zÜRich": "/sites/11",
         history.members[3].account.upper()[:13]: "/sites/3",
         "round 7": "/rounds/7",
+        "Site 4": "/sites/4",
+        history.addresses.rounds: "/#federation",
+        history.admin: "/#federation",
+        "admin": "/#federation",
         f" {update.blob.hash.hex()[:9]} ": "/rounds/7",
         update.blob.cid: "/rounds/7",
         "0x" + update.transaction.hex(): "/rounds/7",
@@ -140,6 +146,7 @@ def test_search_finds_each_kind_of_thing(client, synthetic_watch):
     for query, page in wanted.items():
         found = client.get("/search", query_string={"q": query}).text
         assert re.findall(r'<li>\s*<a href="([^"]+)"', found) == [page], query
+    assert "Head, block" in get(client, f"/search?q=0x{synthetic_watch.head.hash.hex()}").text
     assert "Nothing matches" in get(client, "/search?q=" + "0" * 63 + "f").text
     assert not get(client, '/search?q="><img src=x onerror=1>').values("onerror")
 

@@ -25,6 +25,19 @@ def test_every_page_and_table_shows(old_watch):
     assert row["attack_margin_lost"] == round(v1.change_of(v1.decode_report(score)[0].attack_margin), 5)
 
 
+def test_a_margin_has_the_same_sign_in_the_text_and_the_table(old_watch):
+    round_ = old_watch.index.history.rounds[1]
+    gain = v1.encode_scores([v1.Score(-9, -9, benign_margin=-20, attack_margin=-20)] * len(round_.cohorts))
+    round_ = replace(round_, reports={s: replace(r, scores=gain) for s, r in round_.reports.items()})
+    page = render(old_watch, "round.html", round=round_)
+    assert "the margin by +" in page and "<small>margin +" in page
+    assert "the margin by -" not in page and "<small>margin \N{MINUS SIGN}" not in page
+
+
+def test_search_reads_site_4_as_a_name_too(old_watch):
+    assert "Member site-4" in get(create_app(old_watch).test_client(), "/search?q=Site_04").text
+
+
 def test_scores_that_version_1_set_aside_are_shown_but_not_counted(old_watch):
     round_ = old_watch.index.history.rounds[1]
     liar, outlier, *honest = round_.ballots

@@ -17,6 +17,7 @@ from tocsin_web.explorer.tables import TABLES, summary
 from tocsin_web.pages import HEADERS
 
 LONGEST_QUERY = 200
+_MEDIA = {"csv": "text/csv", "json": "application/json", "html": "text/html"}
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -37,6 +38,11 @@ def create_app(watch: Watch, names: Collection[str] = ()) -> Flask:
 
     def page(template: str, **values: Any) -> str:
         return render(watch, f"{template}.html", until=request.args.get("until", type=int), **values)
+
+    def attachment(text: str | Iterator[str], name: str, kind: str) -> Response:
+        cut = f"-cut-short-at-block-{watch.head.number}" if watch.trouble else ""
+        disposition = {"Content-Disposition": f"attachment; filename=tocsin-{name}{cut}.{kind}"}
+        return Response(text, mimetype=_MEDIA[kind], headers=disposition)
 
     @app.before_request
     def check_host() -> Response | None:
@@ -84,7 +90,7 @@ def create_app(watch: Watch, names: Collection[str] = ()) -> Flask:
         query = request.args.get("q", "")[:LONGEST_QUERY]
         limits = {"hits": MOST_HITS, "hash": SHORTEST_HASH, "cid": SHORTEST_CID}
         with watch.lock:
-            return page("search", query=query, hits=search(watch.index, query), limits=limits)
+            return page("search", query=query, hits=search(watch.index, watch.recent, query), limits=limits)
 
     @app.get("/version")
     def version() -> Response:
@@ -93,27 +99,20 @@ def create_app(watch: Watch, names: Collection[str] = ()) -> Flask:
     @app.get("/downloads/<name>.<any(csv, json):kind>")
     def table(name: str, kind: str) -> Response:
         found = _found(TABLES, name, "no such table")
-        if kind == "csv":
-            return _attachment(found.as_csv(watch), f"{name}.csv", "text/csv")
-        return _attachment(found.as_json(watch), f"{name}.json", "application/json")
+        found = found.cut_short(watch.head.number) if watch.trouble else found
+        return attachment(found.as_csv(watch) if kind == "csv" else found.as_json(watch), name, kind)
 
     @app.get("/downloads/summary.json")
     def whole() -> Response:
         with watch.lock:
-            return _attachment(json.dumps(summary(watch), indent=2), "summary.json", "application/json")
+            return attachment(json.dumps(summary(watch), indent=2), "summary", "json")
 
     @app.get("/downloads/report.html")
     def report() -> Response:
-        return _attachment(render_report(watch), "report.html", "text/html")
+        return attachment(render_report(watch), "report", "html")
 
     return app
 
 
 def _found(among: Mapping[K, V], key: K, lack: str) -> V:
     return among[key] if key in among else abort(404, f"The ledger has {lack}.")
-
-
-def _attachment(text: str | Iterator[str], name: str, mimetype: str) -> Response:
-    return Response(
-        text, mimetype=mimetype, headers={"Content-Disposition": f"attachment; filename=tocsin-{name}"}
-    )

@@ -46,6 +46,8 @@ class Index:
         """Transactions by round. Here and in `clues`, 0 stands for what belongs to no round."""
         self.clues: defaultdict[int, bytearray] = defaultdict(bytearray)
         """A few bytes of each hash and CID in a round's events, so that a search can pass most rounds by."""
+        self.last_block = 0
+        """The last that holds an event."""
         self._marks: dict[int, dict[int, Mark]] = {}
 
     def apply(self, event: LedgerEvent) -> None:
@@ -54,6 +56,7 @@ class Index:
         found = self.history.rounds.get(number or 0)
         phase = found.phase if found else Phase.SUBMIT
         self.history.apply(event)
+        self.last_block = event.block
         if event.transaction not in self.transactions:
             self.transactions[event.transaction] = TransactionSummary(
                 event.name, event.block, event.time, event.gas

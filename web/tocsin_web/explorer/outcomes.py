@@ -8,13 +8,21 @@ from tocsin_ledger.record.types import Round
 from tocsin_ledger.rules import Score
 from tocsin_ledger.terms import Ending, Phase, Verdict, sites_of
 
+_OF_SITE = {
+    "ACCEPTED": "cohort accepted",
+    "NO_GAIN": "cohort: no gain",
+    "HARMFUL": "cohort harmful",
+    "SKIPPED": "cohort skipped",
+    "RESTING": "sat out",
+}
+
 
 class Mark(Enum):
     """One cell of the grid. Each has its own shape, so that colour is never needed."""
 
     ACCEPTED = "✓", "its cohort's sum was accepted"
     NO_GAIN = "=", "its cohort's sum did not help"
-    HARMFUL = "✕", "its cohort's sum did harm"
+    HARMFUL = "✕", "its cohort's sum did harm; honest partners get this mark too"
     INVALID = "!", "most keyholders found its update invalid"
     MISSED = "?", "its update did not arrive"
     SKIPPED = "○", "its cohort was not judged"
@@ -26,10 +34,12 @@ class Mark(Enum):
         self.glyph, self.meaning = glyph, meaning
         self.words = self.name.lower().replace("_", " ")
         self.style = self.name.lower()
+        self.of_site = _OF_SITE.get(self.name, self.words)
+        """Beside a site, a verdict must not read as that site's own."""
 
 
 ENDINGS = {
-    Ending.COMMITTED: "The scorers agreed on a better model, and the contract recorded it.",
+    Ending.COMMITTED: "The scorers agreed on a new model, and the contract recorded it.",
     Ending.NO_QUORUM: "Too few of those due acted before the deadline. The model is unchanged.",
     Ending.NO_WHOLE_COHORT: "Every cohort lacked an update, so none was opened. The model is unchanged.",
     Ending.NO_AGREEMENT: "No majority of the scorers named the same hashes. The model is unchanged.",

@@ -10,11 +10,12 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from tocsin_ledger.ethereum.abi import to_hex
-from tocsin_ledger.record import agreement
+from tocsin_ledger.record import agreement, reasons
 from tocsin_ledger.record.summary import assurances, member_status
 from tocsin_ledger.rules import for_version
 from tocsin_ledger.terms import Phase, sites_of, words
 from tocsin_web.explorer import charts, outcomes
+from tocsin_web.explorer.columns import labelled
 from tocsin_web.explorer.paging import page_of
 from tocsin_web.explorer.source import Watch
 from tocsin_web.explorer.tables import TABLES, iso_time, trust_of
@@ -46,6 +47,7 @@ def _environment(standalone: bool) -> Environment:
         duration=_duration,
         fixed=lambda value: "" if value is None else f"{value:.2f}".replace("-", "\N{MINUS SIGN}"),
         hex0x=to_hex,
+        labelled=labelled,
         signed=_signed,
         sites=sites_of,
         words=words,
@@ -60,6 +62,7 @@ def _environment(standalone: bool) -> Environment:
         member_status=member_status,
         outcomes=outcomes,
         page_of=page_of,
+        reasons=reasons,
         standalone=standalone,
         trust_of=trust_of,
     )

@@ -1,11 +1,12 @@
-"""Finds members by name or account, rounds by number, and anything by the start of its hash or CID."""
+"""Finds members by name, number or account, rounds by number, and anything by the start of its hash or CID."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from tocsin_ledger.blobs.blob import Blob, Posting
+from tocsin_ledger.bundle import Head
 from tocsin_ledger.ethereum.abi import to_hex
 from tocsin_ledger.record.types import Round
 from tocsin_web.explorer.index import SHORTEST_CID, SHORTEST_HASH, Index, cid_clue, hash_clue
@@ -20,15 +21,21 @@ class Hit:
     what: str
     value: str
     page: str
-    """The kind of page that shows it: "site", "round", "model", "alerts" or "overview"."""
+    """The kind of page that shows it: "site", "round", "model", "alerts", "federation", or "" for none."""
     number: int | None = None
     member: int | None = None
 
 
-def search(index: Index, query: str) -> list[Hit]:
+def search(index: Index, blocks: Sequence[Head], query: str) -> list[Hit]:
     """At most one more than MOST_HITS, so that the caller can tell when there are more."""
     query = query.strip()
-    return list(islice(_Search(index, query).hits(), MOST_HITS + 1)) if query else []
+    return list(islice(_Search(index, query).hits(blocks), MOST_HITS + 1)) if query else []
+
+
+def _loosely(name: str) -> str:
+    """The same for "site-04", "site_4" and "Site 4"."""
+    pieces = re.findall(r"[0-9]+|[^\W\d_]+", name.casefold())
+    return f" {' '.join(piece.lstrip('0') or '0' for piece in pieces)} "
 
 
 class _Search:
@@ -42,16 +49,41 @@ class _Search:
         if len(self._cid) < SHORTEST_CID:
             self._cid = ""
 
-    def hits(self) -> Iterator[Hit]:
+    def hits(self, blocks: Sequence[Head]) -> Iterator[Hit]:
         numbered = re.fullmatch(r"(?:round\s*)?([0-9]{1,10})", self._text)
         if numbered and int(numbered[1]) in self._history.rounds:
             yield Hit("Round", "", "round", int(numbered[1]))
+        loose = _loosely(self._text)
         for member in self._history.members.values():
-            account = member.account.lower().removeprefix("0x")
-            if self._text in member.name.casefold() or (self._digits and account.startswith(self._digits)):
+            named = self._text in member.name.casefold() or (loose.strip() and loose in _loosely(member.name))
+            numbered_so = loose in (f" site {member.number} ", f" member {member.number} ")
+            if named or numbered_so or self._is_account(member.account):
                 yield Hit("Member", member.account, "site", member.number)
+        yield from self._in_federation(blocks)
         if self._digits or self._cid:
             yield from self._in_records()
+
+    def _in_federation(self, blocks: Sequence[Head]) -> Iterator[Hit]:
+        history, addresses = self._history, self._history.addresses
+        accounts = {
+            "Admin": history.admin,
+            "Nominated admin": history.nominee,
+            "Rounds contract": addresses.rounds,
+            "Members contract": addresses.members,
+            "Rules contract": addresses.rules,
+            "Alerts contract": addresses.alerts,
+        }
+        for what, account in accounts.items():
+            if account and (self._is_account(account) or f" {what.casefold()}".endswith(f" {self._text}")):
+                yield Hit(what, account, "federation")
+        for block in blocks:
+            if block == blocks[-1] and (self._text == "head" or self._matches(block.hash)):
+                yield Hit(f"Head, block {block.number:,}", to_hex(block.hash), "federation")
+            elif self._matches(block.hash):
+                yield Hit(f"Block {block.number:,}", to_hex(block.hash), "")
+
+    def _is_account(self, account: str) -> bool:
+        return bool(self._digits) and account.lower().removeprefix("0x").startswith(self._digits)
 
     def _in_records(self) -> Iterator[Hit]:
         for number, model in self._index.models.items():
@@ -69,7 +101,7 @@ class _Search:
                 transaction = self._index.transactions[digest]
                 if transaction.event != "AlertsPosted":
                     what = f"{transaction.event} transaction in block {transaction.block:,}"
-                    yield Hit(what, to_hex(digest), "round" if number else "overview", number)
+                    yield Hit(what, to_hex(digest), "round" if number else "", number)
 
     def _in_alerts(self) -> Iterator[Hit]:
         for place, batch in enumerate(self._history.alerts):

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -21,6 +22,8 @@ from tocsin_web.explorer.index import Index
 
 POLL_SECONDS = 1.0
 AUDIT_SECONDS = 10.0
+QUIET_SECONDS = 30.0
+RECENT_BLOCKS = 4096
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +47,10 @@ class Watch(ABC):
         """The block to reach, while the index is still being built."""
         self.trouble = ""
         """Why the index is cut short or stale."""
+        self.quiet_since: int | None = None
+        """The time of the last block, while a chain that answers has made none for too long."""
+        self.recent: deque[Head] = deque(maxlen=RECENT_BLOCKS)
+        """For the search: a head that `status` printed a moment ago is no longer the head."""
         self.audit: AuditReport | None = None
         self.audit_trouble = ""
         self.stop = threading.Event()
@@ -89,6 +96,8 @@ class Watch(ABC):
             if hasattr(index.history, "terms"):
                 with self.lock:
                     self.index, self.head, self.reading_to = index, head, last
+                    self.recent.clear()
+                    self.recent.append(head)
                     self._changed()
                 return
         raise LedgerError("The ledger does not hold the federation's deployment.")
@@ -101,6 +110,7 @@ class Watch(ABC):
                 for event in events:
                     self.index.apply(event)
                 self.head = head
+                self.recent.append(head)
             if self.stop.is_set() or (seconds is not None and time.monotonic() - started > seconds):
                 return
         self._settle("", None)
@@ -165,6 +175,7 @@ class LiveWatch(Watch):
         self._archives = archives
         self._connect, self._federation = connect, connect()
         self._ledger = LiveLedger(self._federation)
+        self._seen: tuple[Head | None, float] = None, 0.0
         self._audited: Federation | None = None
         self._scratch = TemporaryDirectory(prefix="tocsin-explore-")
         self._progress = Path(self._scratch.name) / "progress"
@@ -179,8 +190,32 @@ class LiveWatch(Watch):
                     self.audit = None
                 self._begin(self._ledger.addresses, self._read_blocks(None), last.number)
             self._extend(self._read_blocks(self.head), seconds)
-        except LedgerError as error:
-            self._settle(f"{error} The pages stop at block {self.head.number}.", self.reading_to)
+            self._note_quiet()
+        except Exception as error:
+            # Whatever an endpoint answers, the thread must live to ask again.
+            known = isinstance(error, KNOWN_ERRORS)
+            why = str(error) if known else "The chain gave an answer that could not be read."
+            trouble = f"{why} The pages stop at block {self.head.number}."
+            if not known and trouble != self.trouble and not self.stop.is_set():
+                log.exception("Reading the chain failed.")
+            self._settle(trouble, self.reading_to)
+
+    def _note_quiet(self) -> None:
+        """A devnet makes a block only for a transaction, so between its rounds silence is no news."""
+        history, block = self.index.history, self._federation.follower.head
+        if self._seen[0] != self.head:
+            self._seen = self.head, time.monotonic()
+        since = None
+        if block and time.monotonic() - self._seen[1] > QUIET_SECONDS:
+            under_way = history.latest is not None and history.latest.ending is None
+            starts = not (history.finished or history.paused)
+            due = starts and max(time.time(), block.timestamp) > history.next_start + QUIET_SECONDS
+            if under_way or due or self.index.last_block != block.number:
+                since = block.timestamp
+        with self.lock:
+            if since != self.quiet_since:
+                self.quiet_since = since
+                self._changed()
 
     def tasks(self) -> list[Callable[[], None]]:
         def follow() -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from tocsin_ledger.ethereum.abi import to_hex
 from tocsin_ledger.record.agreement import agreed_reports, silenced_reports
+from tocsin_ledger.record.reasons import shifts_in
 from tocsin_ledger.record.summary import member_status
 from tocsin_ledger.record.types import Trust
 from tocsin_ledger.terms import TRUST_SCALE, Phase, sites_of, words
@@ -38,6 +39,11 @@ class Table:
 
     def records(self, index: Index) -> list[dict[str, Any]]:
         return list(map(self._record, self.rows(index)))
+
+    def cut_short(self, block: int) -> "Table":
+        """Every row says so, since a file's name is easily lost."""
+        columns = (*self.columns, "cut_short_at_block")
+        return Table(self.about, columns, lambda index: ((*row, block) for row in self.rows(index)))
 
     def as_csv(self, watch: Watch) -> Iterator[str]:
         heading: list[Row] = [self.columns]
@@ -86,6 +92,7 @@ def summary(watch: Watch) -> dict[str, Any]:
         "rounds": len(index.ended),
         "findings": audit["findings"] if audit else [],
         "trouble": watch.trouble or watch.audit_trouble or None,
+        "cut_short_at_block": watch.head.number if watch.trouble else None,
         "ledger_version": history.addresses.version,
         "contract": history.addresses.rounds,
         "chain_id": history.addresses.chain_id,
@@ -149,6 +156,13 @@ def _verdicts(index: Index) -> Iterator[Row]:
             )
 
 
+def _changes(index: Index) -> Iterator[Row]:
+    for round_ in list(index.history.rounds.values()):
+        for shift in shifts_in(index.history, round_):
+            for site in shift.sites:
+                yield shift.round, site, index.history.name(site), shift.kind, shift.sentence
+
+
 _LEVELS = ("benign", "attack", "benign_margin", "attack_margin")
 _MARKS = ("flagged", "stuck", "worse")
 
@@ -205,6 +219,11 @@ TABLES = {
         "One row for each site in each round, with its trust afterwards.",
         _columns("round site name cohort verdict trust update_hash update_cid transaction"),
         _verdicts,
+    ),
+    "changes": Table(
+        "One row for each change of a site's trust or standing, with its reason.",
+        _columns("round site name change reason"),
+        _changes,
     ),
     "scores": Table(
         "One row for each score that a scorer gave a cohort.",

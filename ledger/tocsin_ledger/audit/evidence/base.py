@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 
+from tocsin_ledger.audit.report import unchecked_blob
 from tocsin_ledger.blobs.blob import PARALLEL_FETCHES, Blob, BlobSource
 from tocsin_ledger.bundle.citations import postings_of
 from tocsin_ledger.bundle.reader import ChangedBlob, LostBlob
@@ -60,4 +61,5 @@ class RoundEvidence(ABC):
             if isinstance(fetched, Unreachable):
                 is_needed = kind == "update" and needed >> posting.member & 1
                 say = self._find if is_needed or is_damage(fetched) else self._note
-                say("blob", f"Its {kind} {posting.blob.cid} cannot be checked. {fetched}", posting.member)
+                sentence = unchecked_blob(kind, posting.blob.cid, fetched, damaged=is_damage(fetched))
+                say("blob", sentence, posting.member)

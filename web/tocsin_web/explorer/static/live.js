@@ -2,6 +2,7 @@
 "use strict";
 
 const POLL_MILLISECONDS = 2000;
+const PATIENCE_MILLISECONDS = 20000;
 const main = document.querySelector("main");
 const pause = document.querySelector("#pause");
 const connection = document.querySelector("#connection");
@@ -28,20 +29,33 @@ function replaceContent(fresh) {
   if (focused) (stops(focused)[place] ?? stops(focused)[0] ?? main).focus({ preventScroll: true });
 }
 
+const ask = (address) => fetch(address, { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+const hashes = (within, text) => [...within.querySelectorAll("code")].filter((code) => code.textContent === text);
+
+// Gives what the reader must be told, if anything.
 async function update() {
-  const answer = await fetch("/version");
+  const answer = await ask("/version");
   if (!answer.ok) throw new Error(answer.statusText);
-  if ((await answer.text()) === document.body.dataset.version) return;
-  const page = await (await fetch(location.href)).text();
-  // Replacing the text would drop a selection that is about to be copied.
-  const selecting = !getSelection().isCollapsed && main.contains(getSelection().anchorNode);
-  if (!paused && !selecting) replaceContent(new DOMParser().parseFromString(page, "text/html"));
+  if ((await answer.text()) === document.body.dataset.version) return "";
+  const fresh = new DOMParser().parseFromString(await (await ask(location.href)).text(), "text/html");
+  if (paused) return "";
+
+  // Replacing the text drops a selection that is about to be copied. A click selects a hash, which can be found again.
+  const selection = getSelection();
+  const selecting = !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(main);
+  const text = selecting && selection.toString().trim();
+  const place = selecting && hashes(main, text).findIndex((code) => selection.containsNode(code, true));
+  if (selecting && (place < 0 || !hashes(fresh, text).length)) {
+    return "The ledger has moved on. This page waits while text is selected: click elsewhere to update it.";
+  }
+  replaceContent(fresh);
+  if (selecting) selection.selectAllChildren(hashes(main, text)[place] ?? hashes(main, text)[0]);
+  return "";
 }
 
 async function poll() {
   if (!paused && !document.hidden) {
-    const lost = "The explorer is not answering, so this page may be out of date.";
-    const news = await update().then(() => "", () => lost);
+    const news = await update().catch(() => "The explorer is not answering, so this page may be out of date.");
     if (connection.textContent !== news) connection.textContent = news;
   }
   setTimeout(poll, POLL_MILLISECONDS);
