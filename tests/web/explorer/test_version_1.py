@@ -28,7 +28,9 @@ def test_every_page_and_table_shows(old_watch):
 def test_a_margin_has_the_same_sign_in_the_text_and_the_table(old_watch):
     round_ = old_watch.index.history.rounds[1]
     gain = v1.encode_scores([v1.Score(-9, -9, benign_margin=-20, attack_margin=-20)] * len(round_.cohorts))
-    round_ = replace(round_, reports={s: replace(r, scores=gain) for s, r in round_.reports.items()})
+    round_ = replace(
+        round_, reports={s: replace(r, scores=gain) for s, r in round_.reports.items()}, ballots={}
+    )
     page = render(old_watch, "round.html", round=round_)
     assert "the margin by +" in page and "<small>margin +" in page
     assert "the margin by -" not in page and "<small>margin \N{MINUS SIGN}" not in page
