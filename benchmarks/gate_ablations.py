@@ -29,7 +29,7 @@ ABLATIONS = {
     "LONGEST_TRIED": Ablation(f"{LEARNING}.learner", 1e9, _case(9, 0, "none", epsilon=8, **_WITHOUT_DRILLS)),
     "SHOWN": Ablation(f"{LEARNING}.allowance", 1e9, _case(11, 0, "none", rounds=200)),
     "LASTING_ROUNDS": Ablation(f"{LEARNING}.noise", 1, _case(8, 0, "none")),
-    "FULL_WEIGHT": Ablation(f"{RULES}.gate", 1, _case(5, 1, "veto")),
+    "DOUBTED_WEIGHT": Ablation(f"{RULES}.gate", 12, _case(5, 1, "adaptive")),
     "STEP_QUARTERS": Ablation(f"{RULES}.steps", (12, 12, 12, 12), _case(5, 1, "veto")),
     "FIRST_TRUST": Ablation(f"{RULES}.trust", 3_000, _case(5, 1, "adaptive")),
     "RECOVERY": Ablation(f"{RULES}.trust", 0, _case(5, 1, "adaptive")),

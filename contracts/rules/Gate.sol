@@ -10,12 +10,21 @@ import {ACCEPTED, HARMFUL, NO_GAIN, Report} from "./Types.sol";
 library Gate {
     using Sites for uint256;
 
+    /// @dev What the scorers said of one cohort or candidate. `objectors` is a set of sites.
+    struct Tally {
+        uint256 worse;
+        uint256 gains;
+        uint256 objectors;
+    }
+
     uint256 internal constant SCORE_BYTES = 3;
     uint256 internal constant STEPS = 4;
     uint256 internal constant BALLOT_BYTES = STEPS * SCORE_BYTES;
     uint8 private constant FLAGGED = 1;
     uint8 private constant WORSE = 2;
-    uint256 private constant FULL_WEIGHT = 12;
+    bytes1 private constant ABSTAIN = 0x80;
+    uint16 private constant FULL_WEIGHT = 12;
+    uint16 private constant DOUBTED_WEIGHT = 2;
     bytes4 private constant STEP_QUARTERS = 0x0103060c;
 
     function judge(
@@ -25,47 +34,39 @@ library Gate {
     ) internal pure returns (uint8[] memory verdicts, uint16[] memory weights, uint256 aside) {
         (verdicts, weights) = (new uint8[](count), new uint16[](count));
         uint256[] memory items = opened.list();
-        uint256[] memory worse = new uint256[](items.length);
-        uint256[] memory objectors = new uint256[](items.length);
+        Tally[] memory tallies = new Tally[](items.length);
         for (uint256 seat; seat < reports.length; ++seat) {
             bytes calldata scores = reports[seat].scores;
             uint256 scorer = Sites.only(reports[seat].site);
             uint256 raised;
             for (uint256 i; i < items.length; ++i) {
-                uint8 marks = _marks(scores, items[i]);
-                if (marks & WORSE != 0) ++worse[i];
-                if (marks & FLAGGED != 0) (objectors[i], raised) = (objectors[i] | scorer, raised + 1);
+                if (_count(tallies[i], scorer, scores, items[i])) ++raised;
             }
             if (2 * raised > items.length + 1) aside |= scorer;
         }
 
         for (uint256 i; i < items.length; ++i) {
-            uint256 objections = (objectors[i] & ~aside).count();
-            if (2 * worse[i] > reports.length) verdicts[items[i]] = HARMFUL;
-            else if (2 * objections > reports.length) verdicts[items[i]] = NO_GAIN;
-            else (verdicts[items[i]], weights[items[i]]) = (ACCEPTED, uint16(FULL_WEIGHT / (1 + objections)));
+            bool refused = 2 * tallies[i].worse > reports.length;
+            uint16 weight = refused ? 0 : _weight(tallies[i], aside, reports.length);
+            (verdicts[items[i]], weights[items[i]]) = (refused ? HARMFUL : weight == 0 ? NO_GAIN : ACCEPTED, weight);
         }
     }
 
     /// @dev An objection to one step holds for every longer one, so that it can only ever shorten the step.
     function choose(uint256 aside, Report[] calldata ballots) internal pure returns (uint8 chosen) {
-        uint256 objectors;
+        Tally memory tally;
         for (uint8 step = 1; step <= STEPS; ++step) {
-            uint256 worse;
-            uint256 gains;
+            (tally.worse, tally.gains) = (0, 0);
             for (uint256 seat; seat < ballots.length; ++seat) {
-                bytes calldata scores = ballots[seat].scores;
-                uint8 marks = _marks(scores, step - 1);
-                if (marks & WORSE != 0) ++worse;
-                if (marks & FLAGGED != 0) objectors |= Sites.only(ballots[seat].site);
-                if (_change(scores, step - 1) < 0) ++gains;
+                _count(tally, Sites.only(ballots[seat].site), ballots[seat].scores, step - 1);
             }
             uint256 allowed = ((ballots.length / 3) * (STEPS - step) + STEPS - 2) / (STEPS - 1);
-            bool refused = 2 * worse > ballots.length || (objectors & ~aside).count() > allowed;
-            if (!refused && 3 * gains >= ballots.length) chosen = step;
+            bool refused = 2 * tally.worse > ballots.length || (tally.objectors & ~aside).count() > allowed;
+            if (!refused && 3 * tally.gains >= ballots.length) chosen = step;
         }
     }
 
+    /// @dev The divisor takes no account of lessened weights, so that doubting every cohort is not doubting none.
     function mix(
         uint256[] calldata cohorts,
         uint16[] calldata weights,
@@ -74,21 +75,38 @@ library Gate {
         coefficients = new uint256[](cohorts.length);
         for (uint256 i; i < cohorts.length; ++i) {
             coefficients[i] = uint256(weights[i]) * uint8(STEP_QUARTERS[step - 1]);
-            divisor += weights[i] * cohorts[i].count();
+            if (weights[i] != 0) divisor += cohorts[i].count();
         }
-        divisor = 4 * (divisor == 0 ? 1 : divisor);
+        divisor = 4 * FULL_WEIGHT * (divisor == 0 ? 1 : divisor);
     }
 
-    function _marks(bytes calldata scores, uint256 item) private pure returns (uint8) {
-        return uint8(scores[item * SCORE_BYTES + 2]);
+    /// @dev One doubt slows a cohort down: an objection, or that it helps few. Both leave it out.
+    function _weight(Tally memory tally, uint256 aside, uint256 scorers) private pure returns (uint16) {
+        uint256 objections = (tally.objectors & ~aside).count();
+        bool helps = 3 * tally.gains >= scorers;
+        if (objections == 0) return helps ? FULL_WEIGHT : 1;
+        return helps && 3 * objections <= scorers ? DOUBTED_WEIGHT : 0;
     }
 
-    function _change(bytes calldata scores, uint256 item) private pure returns (int256) {
-        return _units(scores[item * SCORE_BYTES]) + _units(scores[item * SCORE_BYTES + 1]);
+    function _count(
+        Tally memory tally,
+        uint256 scorer,
+        bytes calldata scores,
+        uint256 item
+    ) private pure returns (bool objects) {
+        // Levels are bytes and scorers few, so nothing here can overflow.
+        unchecked {
+            uint256 at = item * SCORE_BYTES;
+            uint8 marks = uint8(scores[at + 2]);
+            if (marks & WORSE != 0) ++tally.worse;
+            // Squaring keeps the order of levels, so the two changes add up to a gain just if the levels do.
+            if (_level(scores[at]) + _level(scores[at + 1]) < 0) ++tally.gains;
+            objects = marks & FLAGGED != 0;
+            if (objects) tally.objectors |= scorer;
+        }
     }
 
-    function _units(bytes1 raw) private pure returns (int256 level) {
-        level = int8(uint8(raw));
-        return level == -128 ? int256(0) : level * (level < 0 ? -level : level);
+    function _level(bytes1 raw) private pure returns (int256) {
+        return raw == ABSTAIN ? int256(0) : int8(uint8(raw));
     }
 }

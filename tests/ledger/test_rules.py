@@ -14,8 +14,8 @@ from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.record.isolation import is_isolated
 from tocsin_ledger.rules import STEPS, Outcome, Report, Score, encode_scores
 from tocsin_ledger.rules.v2.cohorts import PATIENCE
-from tocsin_ledger.rules.v2.gate import FULL_WEIGHT
-from tocsin_ledger.rules.v2.steps import STEP_QUARTERS
+from tocsin_ledger.rules.v2.gate import DOUBTED_WEIGHT
+from tocsin_ledger.rules.v2.steps import FULL_WEIGHT, STEP_QUARTERS
 from tocsin_ledger.rules.v2.trust import EXCLUSION_ROUNDS, FIRST_TRUST
 from tocsin_ledger.terms import Verdict, bitmap_of, sites_of
 from tocsin_node.attacks.base import DAMNATION, PRAISE
@@ -92,7 +92,10 @@ def test_what_liars_can_do_to_a_verdict_and_a_weight():
     for dice, honest, liars in panels(1500):
         count, (n, f) = dice.randint(1, 6), (len(honest) + len(liars), len(liars))
         odds = [dice.choice([0, 0, 0.3, 0.7, 1]) for _ in range(count)]
-        said = {s: [dice.choices([BAD, GOOD], [p, 1 - p])[0] for p in odds] for s in honest}
+        said = {
+            s: [dice.choices([BAD, dice.choice([GOOD] * 3 + [SAME, OBJECTION])], [p, 1 - p])[0] for p in odds]
+            for s in honest
+        }
         reports = [Report(s, encode_scores(said[s])) for s in honest] + [
             Report(s, anything(dice, count)) for s in liars
         ]
@@ -103,9 +106,11 @@ def test_what_liars_can_do_to_a_verdict_and_a_weight():
             harm = sum(said[s][index].worse for s in honest)
             objections = sum(said[s][index].flagged for s in honest if not aside >> s & 1)
             assert 2 * (harm + f) > n if verdict is Verdict.HARMFUL else 2 * harm <= n
-            assert weight <= FULL_WEIGHT // (1 + objections)
-            if 2 * (max(harm, objections) + f) <= n:
-                assert weight >= FULL_WEIGHT // (1 + objections + f) > 0
+            gains = sum(said[s][index].total < 0 for s in honest)
+            assert weight <= (DOUBTED_WEIGHT if objections else FULL_WEIGHT) * (3 * objections <= n)
+            assert weight <= 1 - bool(objections) or 3 * (gains + f) >= n
+            if 2 * (harm + f) <= n and 3 * (objections + f) <= n and 3 * gains >= n:
+                assert weight >= DOUBTED_WEIGHT
             seen.add(verdict)
     assert seen >= {Verdict.HARMFUL, Verdict.ACCEPTED}
 
@@ -215,6 +220,31 @@ def test_a_third_of_sites_that_poison_are_kept_out_and_mostly_excluded(count, ly
     assert caught >= 0.9 * 20 * (count // 3)
 
 
+def test_a_partner_that_has_lost_trust_in_another_way_is_not_taken_for_the_poisoner():
+    federation = Federation(9)
+    federation.play()
+    poisoner, partner, _ = sites_of(federation.cohorts[0])
+    federation.play(faulty=1 << partner)
+    for _ in range(4):
+        federation.play(poisoned_by(1 << poisoner))
+    assert federation.ever_excluded == 1 << poisoner
+
+
+def test_a_poisoner_that_waits_for_its_trust_to_return_gets_only_one_split():
+    federation, rosters = Federation(12), set()
+    for number in range(40):
+        federation.play(poisoned_by(number % 20 < 2))
+        rosters.add(tuple(federation.cohorts))
+    assert (len(rosters), federation.ever_excluded) == (3, 1)
+
+
+def test_no_exclusion_changes_who_scores():
+    federation = Federation(12)
+    for _ in range(6):
+        federation.play(poisoned_by(0b11))
+    assert federation.excluded == 0b11 and federation.scorers == federation.sites
+
+
 def test_three_sites_are_gated_but_nobody_is_blamed():
     federation = Federation(3)
     federation.play(poisoned_by(1))
@@ -307,10 +337,10 @@ def test_candidates_are_the_exact_weighted_mean_on_the_grid():
         2: np.full(50, 36),
     }
     parent = (units / 2**16).astype(np.float32)
-    models = rules.candidates(charter.quantum, parent, [0b111, 0b1111000, 0b111 << 7], sums, [65535, 7, 0])
+    models = rules.candidates(charter.quantum, parent, [0b111, 0b1111000, 0b111 << 7], sums, [12, 2, 0])
     for model, quarters in zip(models, STEP_QUARTERS, strict=True):
         for i, weight in enumerate(model):
-            mean = Fraction(int(65535 * sums[0][i] + 7 * sums[1][i]), 65535 * 3 + 7 * 4)
+            mean = Fraction(int(12 * sums[0][i] + 2 * sums[1][i]), FULL_WEIGHT * 7)
             exact = int(units[i]) + floor(mean * charter.quantum * quarters / 4 + Fraction(1, 2))
             assert float(weight) * 2**16 == min(exact, 2**23 - 1)
 

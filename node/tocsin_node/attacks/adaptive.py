@@ -32,6 +32,7 @@ class Adaptive(Attack):
     _nerve = 0.8
     """How near it goes to the limit of harm. Blame halves it, and calm rounds raise it again."""
     _trust = 0
+    _false: Sequence[Samples] = ()
     _partners: NDArray[np.floating] | float = 0.0
     """What the rest of its cohort sent in the last round. Lasting noise and client drift make that a fair guess."""
     _sent: NDArray[np.floating] | float = 0.0
@@ -45,7 +46,8 @@ class Adaptive(Attack):
         self._nerve = self._nerve / 2 if trust < self._trust else min(1.1 * self._nerve, 0.9)
         self._trust, best = trust, (0.0, np.zeros_like(weights))
         room = _room(insight.charter, sites)
-        for direction in map(learn, self._lies(samples)):
+        self._false = self._false or list(self._lies(samples))
+        for direction in map(learn, self._false):
             for length in _LENGTHS:
                 change = direction * np.float32(
                     length * insight.charter.reach / max(length_of(direction), 1e-9)

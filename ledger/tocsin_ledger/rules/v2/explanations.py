@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tocsin_ledger.rules.v2 import gate
 from tocsin_ledger.rules.v2.scores import STEPS
-from tocsin_ledger.rules.v2.steps import mix
+from tocsin_ledger.rules.v2.steps import FULL_WEIGHT, mix
 from tocsin_ledger.rules.v2.types import Report
 
 
@@ -18,7 +18,7 @@ def explain_choice(aside: int, ballots: Sequence[Report]) -> list[str]:
     """One sentence for each candidate."""
     chosen, sentences = gate.choose(aside, ballots), []
     for step, tally in zip(range(1, STEPS + 1), gate.tally_candidates(aside, ballots), strict=True):
-        (coefficient,), divisor = mix([1], [1], step)
+        (coefficient,), divisor = mix([1], [FULL_WEIGHT], step)
         gained = f"{tally.gains} of {tally.scorers} scorers gained"
         sentences.append(
             f"At {coefficient / divisor:g} times the mean update, {gained}: {_fate(tally, step, chosen)}."
@@ -29,12 +29,14 @@ def explain_choice(aside: int, ballots: Sequence[Report]) -> list[str]:
 def _verdict(tally: gate.Tally) -> str:
     if tally.refused:
         return f"{tally.worse} of {tally.scorers} scorers found that its sum does harm, which is a majority."
-    if not tally.objections:
-        return "No majority found harm in its sum, and nobody objected."
-    objected = f"{tally.objections} of {tally.scorers} scorers objected"
-    if gate.weight_of(tally):
-        return f"No majority found harm in its sum, but {objected}, which lessens its weight."
-    return f"It is left out, at no cost in trust: {objected}, which is a majority."
+    said = f"{tally.gains} of {tally.scorers} scorers gained and {tally.objections or 'none'} objected"
+    if not (weight := gate.weight_of(tally)):
+        why = "too many objected" if tally.helps else "it helps too few to outweigh an objection"
+        return f"{said}: {why}, so it is left out, at no cost in trust."
+    if weight == FULL_WEIGHT:
+        return f"{said}, so it has its full weight."
+    why = "an objection" if tally.objections else "helping under a third"
+    return f"{said}: {why} cuts its weight to {weight} of {FULL_WEIGHT}."
 
 
 def _fate(tally: gate.Tally, step: int, chosen: int) -> str:

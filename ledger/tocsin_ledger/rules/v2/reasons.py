@@ -34,7 +34,7 @@ _MUTED = (
     f"{FIRST_TRUST / TRUST_SCALE:.2f}."
 )
 _SUSPECT = (
-    f"It is a suspect, because its trust is under {DOUBTED / TRUST_SCALE:.2f} but a partner's is just as low, so "
+    f"It is a suspect, because its trust is under {DOUBTED / TRUST_SCALE:.2f} but a partner shared as much harm, so "
     "the next round parts them if there are sites enough."
 )
 
@@ -99,7 +99,7 @@ def _why_regrouped(before: Sequence[Standing], now: Dealing) -> str:
 
 def explain_settlement(site: int, was: Standing, now: Standing, outcome: Outcome) -> Iterator[Said]:
     """`outcome` is what `settle` was given."""
-    if was.excluded:
+    if was.excluded and not outcome.faulty >> site & 1:
         return
     bit, move = 1 << site, movement(was.trust, now.trust)
     judged = zip(outcome.cohorts, outcome.verdicts, strict=True)
@@ -132,7 +132,7 @@ def explain_settlement(site: int, was: Standing, now: Standing, outcome: Outcome
     elif now.trust > was.trust:
         yield "recovered", f"Its trust rose {move}, after a round without blame."
 
-    if now.excluded:
+    if now.excluded and not was.excluded:
         if outcome.invalid & bit:
             yield "excluded", _exclusion(now, "with an invalid update")
         else:
@@ -140,7 +140,10 @@ def explain_settlement(site: int, was: Standing, now: Standing, outcome: Outcome
             yield (
                 "excluded",
                 _exclusion(
-                    now, "by its own harm" if alone else "and below all its partners' in a harmful cohort"
+                    now,
+                    "by its own harm"
+                    if alone
+                    else "and it has been in more harmful cohorts than any partner",
                 ),
             )
     elif now.suspect and not was.suspect:
