@@ -61,6 +61,10 @@ def test_a_year_of_changes(tmp_path, devnet, ask, refuse, run):
         assert third.judgement.opened == 1
         refuse("no longer a member", "node", "run", "--dir", "federation/site-0")
 
+        assert ask("status")["exposure"]["site-1"] == "in sums of 3 or more"
+        cost = ask("member", "pause", "--dir", "north", "--dry-run")
+        assert not cost["paused"] and "No round could run" in cost["cost"]
+        assert "paused" not in [member["state"] for member in ask("status")["members"]]
         ask("member", "pause", "--dir", "north")
         assert [m["state"] for m in ask("status")["members"] if m["name"] in ("site-0", name)] == [
             "gone",

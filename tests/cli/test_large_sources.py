@@ -2,11 +2,14 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from tocsin_cli.bench import sources, thinning
+from tocsin_cli.bench.scenario import build_scenario
 from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_detector.data.synthetic import write_site_logs
+from tocsin_detector.features import default_spec
 from tocsin_detector.features.behaviour import Behaviour
 from tocsin_detector.flows import files, read_flows
 from tocsin_detector.training.samples import Samples
@@ -57,3 +60,20 @@ def test_each_flow_is_encoded_once(options, monkeypatch):
     )
     streamed(options, monkeypatch)
     assert sum(encoded) == read_flows(options.data).flows
+
+
+def test_flows_without_hosts_or_times_are_tested_on_rows_that_training_lacks(options, monkeypatch):
+    flows, given = read_flows(options.data[0]), []
+    blank = [pl.lit(None, flows.table.schema[name]).alias(name) for name in ("time", "src_addr", "dst_addr")]
+    table = flows.table.with_columns(*blank, label=pl.int_range(pl.len()).cast(pl.String))
+    monkeypatch.setattr(sources, "site_samples", lambda _, parts, seed: given.extend(parts) or (None, None))
+    tested = set(sources.split_in_time(default_spec(), replace(flows, table=table), 0).test.families)
+    trained = set(given[0].table["label"])
+    assert len(tested) == pytest.approx(len(table) / 4, abs=1)
+    assert not tested & trained and len(tested | trained) == len(table)
+
+
+def test_a_published_run_draws_its_noise_from_no_known_seed():
+    scenario = build_scenario(ScenarioOptions(sites=3, model="mlp"))
+    runs = (scenario, scenario.with_secret_noise(), scenario.with_secret_noise())
+    assert len({site.seed for run in runs for site in run.sites}) == 9

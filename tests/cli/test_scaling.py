@@ -18,6 +18,7 @@ from tests.support.in_process import ask, refuse, run  # noqa: F401 (fixtures)
 from tocsin_cli.bench import scenario
 from tocsin_cli.bench.report.records import read_runs
 from tocsin_cli.bench.setup import ScenarioOptions
+from tocsin_cli.bench.spool import Spool
 from tocsin_detector.data.synthetic import write_site_logs
 from tocsin_detector.errors import DetectorError
 from tocsin_detector.evaluation.samples import evaluate
@@ -50,8 +51,8 @@ def contents(folder):
 
 
 def test_a_sweep_reads_its_files_once_and_equals_single_runs(ask, data, tmp_path, monkeypatch):
-    read, paths = scenario.read_flows, []
-    monkeypatch.setattr(scenario, "read_flows", lambda path: paths.append(path) or read(path))
+    add, paths = Spool.add, []
+    monkeypatch.setattr(Spool, "add", lambda spool, path: paths.append(path) or add(spool, path))
     swept = ask("simulate", *data, *SWEEP, "--dir", "swept", "--jobs", 1)
     assert (len(swept["runs"]), swept["kept"], len(paths)) == (8, 0, 3)
     for options in (("--attackers", 0), ("--attack", "backdoor", "--defence", "median")):
@@ -143,7 +144,7 @@ def test_detect_on_dask_outlives_a_worker_and_equals_a_serial_run(run, cluster, 
     command = ("detect", "-m", model, hours, "--calibration", "own.calibration", "--home", "203.0.0.0/24")
     command += ("--suppress", "rules.toml", "--watchlist", "watch.json")
     serial = run(*command)
-    assert serial.code == 2 and "cut short" in serial.err and "reported by 2 sites" in serial.out
+    assert serial.code == 0 and "cut short" in serial.err and "reported by 2 sites" in serial.out
     assert run(*command, "--scheduler", cluster.address) == serial
 
 

@@ -5,10 +5,14 @@ import polars as pl
 import pytest
 
 from tests.detector.traffic import beacon, flows_of, probe, sites
+from tocsin_detector.alerts.scoring import Scorer
 from tocsin_detector.features import default_spec
+from tocsin_detector.features.behaviour import LAYOUT, MEASURES
 from tocsin_detector.kinds import KINDS, kind_of
 from tocsin_detector.model.file import load_model
 from tocsin_detector.starter import STARTER
+from tocsin_detector.training.padding import padded
+from tocsin_detector.training.samples import Samples
 from tocsin_detector.training.shares import DRILL, PRESUMED, judging_sample, shares_of
 from tocsin_detector.training.site_samples import site_samples
 
@@ -67,3 +71,14 @@ def test_a_flood_is_drawn_no_more_often_than_a_short_channel():
     assert shares[training.families == "flood"].sum() == pytest.approx(
         shares[training.families == "channel"].sum()
     )
+
+
+def test_padding_changes_only_the_measures_of_attacks_and_seeks_what_fools_the_model():
+    samples, model = Samples.concatenate(site_samples(SPEC, [calm()], seed=0)), load_model(STARTER)
+    samples = samples.capped(200)
+    hostile = samples.targets != 0
+    blind, aimed = (padded(samples.inputs, hostile, 1, np.random.default_rng(0), m) for m in (None, model))
+    changed = aimed != samples.inputs
+    assert changed[hostile].any() and not changed[~hostile].any()
+    assert set(np.array(LAYOUT.names)[changed.any(axis=(0, 1))]) == set(MEASURES)
+    assert Scorer(model).inputs(aimed)[0].mean() < Scorer(model).inputs(blind)[0].mean()

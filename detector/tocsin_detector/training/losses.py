@@ -28,9 +28,7 @@ class Losses(NamedTuple):
 def _unbounded(spec: ModelSpec, weights: Floats, samples: Samples) -> Floats:
     """Each flow's cross-entropy, or the loss that a label-free model defines for itself."""
     if spec.memory:
-        scores, _ = Scorer(Model(spec, weights)).inputs(
-            samples.inputs
-        )  # detection's own pass takes half the time
+        scores, _ = Scorer(Model(spec, weights)).inputs(samples.inputs)
         return np.asarray(np.logaddexp(0, np.where(samples.targets, -scores, scores)))
     if isinstance(module := network_with(spec, weights).module, AnomalyModel):
         inputs, benign = torch.from_numpy(samples.inputs), torch.from_numpy(samples.targets == 0)

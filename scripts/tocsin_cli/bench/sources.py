@@ -83,7 +83,14 @@ def split_in_time(spec: ModelSpec, flows: Flows, number: int, *, tested: bool = 
     if not spec.memory:
         return split
     table = flows.table.sort("time", maintain_order=True)
-    if len(split.test):
-        table = table.filter(pl.col("label").cum_count() <= len(samples) - len(split.test))
+    if not samples.hosts.any():
+        # Such samples are not in the table's order, which often gives the label away.
+        table = table.sample(fraction=1, shuffle=True, seed=number)
+    test = split.test
+    if len(test):
+        earlier = pl.col("label").cum_count() <= len(samples) - len(test)
+        if not samples.hosts.any():
+            test = labelled_samples(spec, replace(flows, table=table.filter(~earlier))).apart(number)
+        table = table.filter(earlier)
     training, validation = site_samples(spec, [replace(flows, table=table)], seed=number)
-    return Split(training, validation, split.test)
+    return Split(training, validation, test)

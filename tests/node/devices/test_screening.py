@@ -14,7 +14,7 @@ from tocsin_node.devices.enrolment import FIRST_TRUST
 from tocsin_node.devices.screening import DropReason, Screen
 from tocsin_node.learning.view import RoundView
 
-VIEW = RoundView(1, 0, [7], [], [])
+VIEW = RoundView(1, 0, [7], [])
 
 
 @cache
