@@ -79,7 +79,7 @@ abstract contract Sums is Turns {
     }
 
     /// @notice Adds to the marks of a keyholder that has shared, once another has proven that those senders cheated.
-    /// @dev Otherwise a keyholder could wrong just one other, give no total itself, and keep its cohort sealed unblamed.
+    /// @dev Otherwise a keyholder could wrong one other, give no total itself, and keep its cohort sealed unblamed.
     function second(uint32 round, uint256 invalid) external {
         _expect(round, Phase.Open, Phase.Open);
         uint8 site = _caller();
