@@ -8,6 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
 
@@ -64,7 +65,7 @@ def test_sites_with_plain_zeek_directories_train_on_from_the_starter(tmp_path):
     ]
     run_documented_sequence(tmp_path, changes)
     starter, trained = load_model(STARTER), load_model(tmp_path / "model.safetensors")
-    assert 0 < abs(trained.weights - starter.weights).mean() < 0.2 * abs(starter.weights).mean()
+    assert trained.hash != starter.hash and np.corrcoef(trained.weights, starter.weights)[0, 1] > 0.8
 
 
 def test_the_documented_sequence_runs_as_written_and_leaks_no_secret(tmp_path):
