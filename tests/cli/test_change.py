@@ -45,6 +45,7 @@ def test_a_year_of_changes(tmp_path, devnet, ask, refuse, run):
         lab.scenario.sites[0].save(north.path / "flows.safetensors")
         north.change_settings(traffic={"prepared": "flows.safetensors"})
         lab.sites.append(Member(north))
+        assert ask("status")["exposure"]["site-1"] == "in sums of 3 or more"
         regroup = ask("federation", "regroup")["proposal"]
         assert "regroup the federation" in run("status").out
         approve(ask, regroup)
@@ -61,7 +62,7 @@ def test_a_year_of_changes(tmp_path, devnet, ask, refuse, run):
         assert third.judgement.opened == 1
         refuse("no longer a member", "node", "run", "--dir", "federation/site-0")
 
-        assert ask("status")["exposure"]["site-1"] == "in sums of 3 or more"
+        assert ask("status")["exposure"]["site-1"] == "isolated"
         cost = ask("member", "pause", "--dir", "north", "--dry-run")
         assert not cost["paused"] and "No round could run" in cost["cost"]
         assert "paused" not in [member["state"] for member in ask("status")["members"]]
