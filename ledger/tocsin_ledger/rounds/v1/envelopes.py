@@ -6,9 +6,10 @@ from typing import Generic, TypeVar
 from tocsin_ledger.blobs.blob import sha256
 from tocsin_ledger.errors import BadBlob
 from tocsin_ledger.ethereum.abi import from_hex
-from tocsin_ledger.ethereum.accounts import SIGNATURE_BYTES, signed_by
+from tocsin_ledger.ethereum.accounts import SIGNATURE_BYTES
 from tocsin_ledger.record.history import History
 from tocsin_ledger.record.types import Key, Round
+from tocsin_ledger.rounds.signed_updates import unframed
 from tocsin_ledger.terms import sites_of
 from tocsin_sealing import SealingError
 from tocsin_sealing.v1 import Context, DecryptionShare, Opening, SealedUpdate, ThresholdKey
@@ -79,16 +80,9 @@ class ThresholdEnvelopes:
 
     def decode_update(self, site: int, data: bytes) -> SealedUpdate:
         """Checks the form and the signature, but not the proof."""
-        header, body = self.update_header(site), data[:-SIGNATURE_BYTES]
-        if len(data) != self.update_bytes or not data.startswith(_UPDATE):
-            raise BadBlob("The blob is not an update of this federation's model.")
-        if not signed_by(self._history.members[site].account, sha256(body), data[-SIGNATURE_BYTES:]):
-            raise BadBlob(
-                "The update is not signed by its sender: it is copied, or the sender was impersonated."
-            )
-        if not data.startswith(header):
-            raise BadBlob("The update was sealed for another round, model or roster.")
+        header, sender = self.update_header(site), self._history.members[site].account
+        sealed = unframed(data, size=self.update_bytes, tag=_UPDATE, header=header, sender=sender)
         try:
-            return SealedUpdate.from_bytes(self.key, self.count, body[len(header) :])
+            return SealedUpdate.from_bytes(self.key, self.count, sealed)
         except SealingError as error:
             raise BadBlob(str(error)) from None
