@@ -67,14 +67,19 @@ class Measure:
 
 class Validator:
     def __init__(self, spec: ModelSpec, flows: Samples) -> None:
-        self._spec, self._flows = spec, flows
+        # Flows are drawn by their shares, so the same one may come many times. It is judged once.
+        firsts: dict[tuple[int, bytes], int] = {}
+        keys = zip(flows.targets.tolist(), map(np.ndarray.tobytes, flows.inputs), strict=True)
+        copied = np.fromiter((firsts.setdefault(key, row) for row, key in enumerate(keys)), np.intp)
+        rows, self._places = np.unique(copied, return_inverse=True)
+        self._spec, self._distinct = spec, flows[rows]
         self._kinds = flows.targets == 0, flows.targets != 0
         # Training gives each class of attack the weight of benign; a gate that did not would vote that away.
         self._weights = (1 / (len(spec.classes) - 1), 1)
         self.families = own_families(flows)
 
     def measure(self, weights: Floats) -> Measure:
-        each = entropies(self._spec, weights, self._flows)
+        each = entropies(self._spec, weights, self._distinct)[self._places]
         losses, errors = softened(each), -np.expm1(-each)
         benign, attack = (
             weight * float(losses[kind].mean()) if kind.any() else None
