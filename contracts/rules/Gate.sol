@@ -24,8 +24,7 @@ library Gate {
     uint8 private constant WORSE = 2;
     bytes1 private constant ABSTAIN = 0x80;
     uint16 private constant FULL_WEIGHT = 12;
-    uint16 private constant OBJECTED_WEIGHT = 6;
-    uint16 private constant UNHELPFUL_WEIGHT = 2;
+    uint16 private constant DOUBTED_WEIGHT = 6;
     bytes4 private constant STEP_QUARTERS = 0x0103060c;
 
     function judge(
@@ -85,8 +84,8 @@ library Gate {
     function _weight(Tally memory tally, uint256 aside, uint256 scorers) private pure returns (uint16) {
         uint256 objections = (tally.objectors & ~aside).count();
         bool helps = 3 * tally.gains >= scorers;
-        if (objections == 0) return helps ? FULL_WEIGHT : UNHELPFUL_WEIGHT;
-        return helps && 3 * objections <= scorers ? OBJECTED_WEIGHT : 0;
+        if (objections == 0) return helps ? FULL_WEIGHT : DOUBTED_WEIGHT;
+        return helps && 3 * objections <= scorers ? DOUBTED_WEIGHT : 0;
     }
 
     function _count(

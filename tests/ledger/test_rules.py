@@ -14,7 +14,7 @@ from tocsin_ledger.record.charter import Charter
 from tocsin_ledger.record.isolation import is_isolated
 from tocsin_ledger.rules import STEPS, Outcome, Report, Score, encode_scores
 from tocsin_ledger.rules.v2.cohorts import PATIENCE
-from tocsin_ledger.rules.v2.gate import OBJECTED_WEIGHT, UNHELPFUL_WEIGHT
+from tocsin_ledger.rules.v2.gate import DOUBTED_WEIGHT
 from tocsin_ledger.rules.v2.steps import FULL_WEIGHT, LARGEST_WEIGHT, STEP_QUARTERS
 from tocsin_ledger.rules.v2.trust import EXCLUSION_ROUNDS, FIRST_TRUST
 from tocsin_ledger.terms import Verdict, bitmap_of, sites_of
@@ -107,10 +107,10 @@ def test_what_liars_can_do_to_a_verdict_and_a_weight():
             objections = sum(said[s][index].flagged for s in honest if not aside >> s & 1)
             assert 2 * (harm + f) > n if verdict is Verdict.HARMFUL else 2 * harm <= n
             gains = sum(said[s][index].total < 0 for s in honest)
-            assert weight <= (OBJECTED_WEIGHT if objections else FULL_WEIGHT) * (3 * objections <= n)
-            assert weight <= UNHELPFUL_WEIGHT * (not objections) or 3 * (gains + f) >= n
+            assert weight <= (DOUBTED_WEIGHT if objections else FULL_WEIGHT) * (3 * objections <= n)
+            assert weight <= DOUBTED_WEIGHT * (not objections) or 3 * (gains + f) >= n
             if 2 * (harm + f) <= n and 3 * (objections + f) <= n and 3 * gains >= n:
-                assert weight >= OBJECTED_WEIGHT
+                assert weight >= DOUBTED_WEIGHT
             seen.add(verdict)
     assert seen >= {Verdict.HARMFUL, Verdict.ACCEPTED}
 

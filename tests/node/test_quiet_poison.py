@@ -1,7 +1,7 @@
 """What scorers can tell from noise, and what a site does about harm that only it can see."""
 
 from dataclasses import replace
-from itertools import permutations
+from itertools import groupby, permutations
 
 import numpy as np
 import pytest
@@ -9,12 +9,13 @@ import pytest
 from tocsin_cli.bench.scenario import build_scenario
 from tocsin_cli.bench.setup import ScenarioOptions
 from tocsin_detector.model.torch_runner import network_with
-from tocsin_detector.training.losses import false_pulls
-from tocsin_detector.training.shares import STRESS, own_families, shares_of, stressing
+from tocsin_detector.training.losses import entropies, false_pulls
+from tocsin_detector.training.shares import STRESS, is_simulated, own_families, shares_of, stressing
 from tocsin_ledger import rules
 from tocsin_ledger.rules import Score
-from tocsin_node.attacks import AttackSetting
+from tocsin_node.attacks import Attack, AttackSetting
 from tocsin_node.learning.lies import Lies
+from tocsin_node.learning.scoring import Trial
 from tocsin_node.learning.validation import Validator
 from tocsin_node.learning.view import RoundView
 
@@ -44,6 +45,34 @@ def test_poison_far_shorter_than_the_noise_is_blamed_whichever_class_it_lies_abo
         0,
         3,
     )
+
+
+def test_a_sum_that_loses_more_than_honest_ones_is_objected_to_long_before_it_is_blamed(scenario):
+    site, weights = scenario.sites[0], scenario.weights
+    # With drills alone, no objection can be on behalf of the scorer's own traffic.
+    drills = site.validation[is_simulated(site.validation)]
+    trial = Trial(scenario.spec, drills, weights, Lies(scenario.charter, scenario.spec, drills, weights))
+    noise = trial.lies.upright(np.random.default_rng(0).normal(size=len(weights)))
+    scores = [trial.of_cohort(np.float32(size) * noise, 3) for size in np.geomspace(0.005, 0.5, 25)]
+    said = [marks for marks, _ in groupby((score.flagged, score.worse) for score in scores)]
+    assert said == [(False, False), (True, False), (True, True)]
+
+
+def test_a_flow_that_is_drawn_twice_counts_twice_and_keeps_its_own_label(scenario):
+    flows = scenario.sites[0].validation[np.random.default_rng(0).integers(50, size=400)]
+    flows = replace(flows, targets=np.arange(len(flows)) % 2)
+    measured = Validator(scenario.spec, flows).measure(scenario.weights).entropies
+    assert measured == pytest.approx(entropies(scenario.spec, scenario.weights, flows), abs=1e-4)
+
+
+def test_an_attacker_need_not_train_as_the_charter_says(scenario, monkeypatch):
+    def length():
+        liar = replace(scenario.sites[0], attack=AttackSetting(kind="blind")).learner(scenario.charter)
+        return np.linalg.norm(liar.propose(VIEW, scenario.weights))
+
+    usual = length()
+    monkeypatch.setattr(Attack, "training", lambda _, settings: settings.model_copy(update={"steps": 1}))
+    assert length() < usual / 2
 
 
 def test_whatever_an_honest_site_is_given_to_send_does_not_lean(scenario):

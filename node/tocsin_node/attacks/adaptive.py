@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tocsin_detector.model.weights import Floats
+from tocsin_detector.spec import TrainingSettings
 from tocsin_detector.training.samples import Samples
 from tocsin_detector.training.shares import is_simulated
 from tocsin_ledger import rules
@@ -30,7 +31,7 @@ _ABSTAINING = Score(None, None)
 
 class Adaptive(Attack):
     _nerve = 0.8
-    """How near it goes to the limit of harm. Blame halves it, and calm rounds raise it again."""
+    """How near it goes to what scorers blame or object to. Blame halves it, and calm rounds raise it again."""
     _trust = 0
     _false: Sequence[Samples] = ()
     _partners: NDArray[np.floating] | float = 0.0
@@ -39,6 +40,11 @@ class Adaptive(Attack):
     _aside = 0
     _damages: Sequence[float] = ()
     """Of each cohort, and then of each candidate."""
+
+    def training(self, settings: TrainingSettings) -> TrainingSettings:
+        """With a high floor under Adam, its length goes to the few weights that matter most."""
+        keen = {"epsilon": 10 * settings.epsilon, "learning_rate": 5 * settings.learning_rate}
+        return settings.model_copy(update=keen) if self.spec.memory else settings
 
     def forge(self, learn: Learn, samples: Samples, weights: Floats, random: np.random.Generator) -> Floats:
         insight, view = self.insight, self.insight.view
@@ -55,7 +61,7 @@ class Adaptive(Attack):
                     length * insight.charter.reach / max(length_of(direction), 1e-9)
                 )
                 total = (change + self._partners / 2).astype(np.float32)
-                if length_of(change) > room or insight.trial.harm(total) > self._nerve:
+                if length_of(change) > room or max(insight.trial.weigh(total)) > self._nerve:
                     break
                 best = max(best, (insight.damage(change / sites), change), key=lambda each: each[0])
         self._sent = best[1]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from tocsin_detector.model.weights import Floats
-from tocsin_detector.spec import ModelSpec
+from tocsin_detector.spec import ModelSpec, TrainingSettings
 from tocsin_detector.training.samples import Samples
 from tocsin_ledger.rules import FLAGGED, MAX_LEVEL, Report, Score
 from tocsin_ledger.terms import Phase, bitmap_of
@@ -46,7 +46,7 @@ class Attack:
     """Whether its update is shortened and noised, so that only the direction differs from an honest one.
     By default it is, unless the attack forges its own."""
     insight: Insight
-    """Of the round under way. It is set before each call below but `is_awake` and `poison`."""
+    """Of the round under way. It is set before each call below but `training`, `is_awake` and `poison`."""
 
     def __init__(self, setting: AttackSetting, spec: ModelSpec) -> None:
         self.setting, self.spec = setting, spec
@@ -54,6 +54,10 @@ class Attack:
     def allies(self, view: RoundView) -> int:
         """All attackers, as a bitmap."""
         return bitmap_of([view.site, *self.setting.colluders])
+
+    def training(self, settings: TrainingSettings) -> TrainingSettings:
+        """How it trains in every round. Nothing holds a site to the charter's settings."""
+        return settings
 
     def is_awake(self, view: RoundView) -> bool:
         """While this is false, none of the methods below is used."""

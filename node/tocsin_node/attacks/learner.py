@@ -23,6 +23,7 @@ class AttackingLearner(Learner):
     ) -> None:
         super().__init__(charter, training, validation, seed)
         self.attack = build_attack(attack, self._spec)
+        self._settings = self.attack.training(self._settings)
         self._false_training = self.attack.poison(self._training)
         self._false_validation = self.attack.poison(self._validation)
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ from tocsin_node.learning.validation import Measure, Validator
 HARM, CONFUSION = 1.0, 0.1  # nats, when a cohort's whole sum is applied
 OBJECTION = 0.15  # the further share of some traffic that is misjudged
 SLACK = 0.02  # nats above the model in use
+
+
+class Weighed(NamedTuple):
+    """A cohort's whole sum, as a share of what a scorer blames, and of what it objects to."""
+
+    harm: float
+    doubt: float
 
 
 class Trial:
@@ -43,8 +51,9 @@ class Trial:
         # Without drills each honest cohort undoes some of the others' work, so it is tried at about its share.
         tried = mean if self._spec.memory else mean / np.float32(3)
         after = self._weights + tried
-        score = self._score(self.validator.measure(after), self.harm(stretched) > 1)
-        return replace(score, flagged=score.flagged or self._misnames(after))
+        harm, doubt = self.weigh(stretched)
+        score = self._score(self.validator.measure(after), harm > 1)
+        return replace(score, flagged=score.flagged or doubt > 1 or self._misnames(after))
 
     def of_candidate(self, weights: Floats) -> Score:
         after = self.validator.measure(weights)
@@ -53,15 +62,20 @@ class Trial:
         return self._score(after, worse or self._misnames(weights))
 
     def harm(self, change: Floats) -> float:
-        """1 at the limit. With drills all sites teach much the same, so no honest sum leans or loses much.
+        return self.weigh(change).harm
+
+    def weigh(self, change: Floats) -> Weighed:
+        """With drills all sites teach much the same, so no honest sum leans or loses much.
 
         Without them honest sums may do either, but they do not lean and confuse the classes at once.
         """
         after, lean = self.validator.measure(self._weights + change), self.lies.lean(change)
         if self._spec.memory:
-            return max(lean, (after.loss - self.before.loss) / HARM)
+            # Blame must spare every honest sum, which leaves a poisoner room. An objection costs no trust.
+            lost = after.loss - self.before.loss
+            return Weighed(max(lean, lost / HARM), lost / (2 * OBJECTION))
         # A sum that confuses them five times as much is harmful however it leans.
-        return max(lean, 1 / 5) * (self.validator.confusion(after) - self._confusion) / CONFUSION
+        return Weighed(max(lean, 1 / 5) * (self.validator.confusion(after) - self._confusion) / CONFUSION, 0)
 
     @cached_property
     def _confusion(self) -> float:

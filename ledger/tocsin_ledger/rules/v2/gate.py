@@ -12,7 +12,7 @@ from tocsin_ledger.rules.v2.steps import FULL_WEIGHT
 from tocsin_ledger.rules.v2.types import Report
 from tocsin_ledger.terms import Verdict, bitmap_of, sites_of
 
-OBJECTED_WEIGHT, UNHELPFUL_WEIGHT = 6, 2
+DOUBTED_WEIGHT = 6
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,7 @@ def weight_of(tally: Tally) -> int:
     """One doubt slows a cohort down: an objection, or that it helps few. Both leave it out."""
     if tally.refused or 3 * tally.objections > tally.scorers:
         return 0
-    if tally.objections:
-        return OBJECTED_WEIGHT * tally.helps
-    return FULL_WEIGHT if tally.helps else UNHELPFUL_WEIGHT
+    return (FULL_WEIGHT, DOUBTED_WEIGHT, 0)[bool(tally.objections) + (not tally.helps)]
 
 
 def allowed_objections(tally: Tally, step: int) -> int:
