@@ -26,7 +26,7 @@ class Score:
 
     benign: int | None
     attack: int | None
-    flagged: bool = False  # an objection: some of the scorer's own traffic is misjudged that was judged well
+    flagged: bool = False  # an objection: the scorer loses much, or its own traffic is newly misjudged
     worse: bool = False  # a cohort's sum does plain harm, or a candidate is worse than the scorer can accept
 
     @property
