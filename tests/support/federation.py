@@ -11,6 +11,7 @@ from tocsin_detector.model.torch_runner import initial_weights
 from tocsin_ledger.audit import audit_bundle
 from tocsin_ledger.blobs.blob import Blob
 from tocsin_ledger.bundle import export_bundle
+from tocsin_ledger.errors import Refused
 from tocsin_ledger.ethereum.accounts import read_account
 from tocsin_ledger.member.duties import DutyRunner
 from tocsin_ledger.member.model_store import ROUNDS_KEPT
@@ -147,7 +148,12 @@ class Lab:
                 member.federation.poll()
                 for duty in member.loop.duties:
                     if member.federation.history.latest.phase is not phase:
-                        duty()
+                        try:
+                            duty()
+                        except Refused as refusal:
+                            # The chain's clock may lag this host's. A member's own loop tries again too.
+                            if refusal.error != "TooEarly":
+                                raise
                         member.federation.poll()
         return self.history.latest
 
